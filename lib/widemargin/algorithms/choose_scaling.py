@@ -1,0 +1,105 @@
+"""Choose how columns are scaled, by validation on a small sample."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import lapack
+
+from widemargin.algorithms.params import Params
+from widemargin.core.blocks import Block
+from widemargin.core.kernels import Basis, Kernel
+from widemargin.core.matrices import take_columns
+from widemargin.core.scaling import Profile, Scaler
+from widemargin.core.threads import parallel_map
+
+_VALIDATION_ROWS = 800
+_FOREST_ROWS = 4000
+#: The rows that :func:`choose_scaler` can use.
+SCALING_ROWS = _VALIDATION_ROWS + _FOREST_ROWS
+#: Fewer rows than this cannot tell the candidates apart.
+_LEAST_ROWS = 30
+#: A later candidate must lower the loss by this share.
+_CLEAR_GAIN = 0.01
+
+
+def choose_scaler(profile: Profile, params: Params, sample: Callable[[], Block]) -> Scaler:
+    """``sample`` gives unscaled rows in a random order, with class indices and class weights."""
+    if params.kernel == "precomputed":
+        return Scaler("none", profile.width)
+    centre = params.kernel not in ("poly", "sigmoid")  # the other kernels' models do not change with a shift
+    if params.scaling == "none":
+        return profile.identity(centre)
+    if params.scaling in ("standard", "minmax"):
+        return profile.scaler(params.scaling, centre)
+    standard, rows, seed = profile.scaler("standard"), sample(), params.random_state or 0
+    if params.scaling == "relevance":
+        return _relevance(standard, rows, seed)
+    if len(rows) < _LEAST_ROWS:
+        return standard
+    # The forest does not see the rows on which its weights are judged.
+    judged = min(_VALIDATION_ROWS, len(rows) // 2)
+    validation, others = rows.take(slice(_VALIDATION_ROWS)), rows.take(slice(judged, None))
+
+    def trial(kind: str) -> tuple[Scaler, float]:
+        scaler = _relevance(standard, others, seed) if kind == "relevance" else profile.scaler(kind, centre)
+        gamma = kernel_gamma(profile, scaler, params)
+        return scaler, _left_out_loss(replace(validation, X=scaler(validation.X)), gamma, params.C, judged)
+
+    kinds = ["none", "minmax"] if standard.sparse else ["standard", "minmax", "none", "relevance"]
+    trials = parallel_map(trial, kinds[::-1])[::-1]
+    best, least = trials[0]
+    for scaler, loss in trials[1:]:
+        if loss < least * (1 - _CLEAR_GAIN) - 1e-3:
+            best, least = scaler, loss
+    return best
+
+
+def kernel_gamma(profile: Profile, scaler: Scaler, params: Params) -> float:
+    if params.gamma == "auto":
+        return 1 / scaler.scaled_width
+    if params.gamma != "scale":
+        return float(params.gamma)
+    spread = profile.pooled_spread() if params.scaling == "none" else profile.spread(scaler)
+    return 1 / spread if spread > 0 else 1.0
+
+
+def _relevance(standard: Scaler, rows: Block, seed: int) -> Scaler:
+    from sklearn.ensemble import ExtraTreesClassifier  # slow to import, and many fits never need it
+
+    assert standard.factor is not None
+    rows = rows.take(slice(_FOREST_ROWS))
+    width = standard.scaled_width
+    tried = min(width, max(int(width**0.5), min(width // 2, 24)))
+    forest = ExtraTreesClassifier(8, max_features=tried, min_samples_leaf=3, random_state=seed % 2**32)
+    importance = forest.fit(standard(rows.X), rows.y, rows.w).feature_importances_
+    importance = importance + 0.01 / width  # a column that the sample did not show to matter still may
+    weight = importance**0.75
+    return replace(standard, kind="relevance", factor=standard.factor * weight / np.sqrt(np.mean(weight**2)))
+
+
+def _left_out_loss(rows: Block, gamma: float, C: float, judged: int) -> float:
+    """The loss on the first rows' margins when each is left out of an RBF ridge classifier, in closed form."""
+    basis = Basis(Kernel("rbf", gamma), rows.X)
+    weight = rows.w / rows.w.mean()
+    K = basis.matrix(basis).astype(np.float64) + 1
+    K[np.diag_indices_from(K)] += np.maximum(0.5 / (C * weight), 0.01)
+    factor, failed = lapack.dpotrf(K.T, lower=True, overwrite_a=True)
+    if failed:
+        return np.inf
+    root = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    own = rows.y[:, None] == np.unique(rows.y)
+    target = np.where(own, 1.0, -1.0)
+    scores = target - root.T @ (root @ target) / np.square(root).sum(axis=0)[:, None]
+    margin = scores[own] - np.where(own, -np.inf, scores).max(axis=1, initial=-1)
+    return float(np.average(1 / (1 + np.exp(np.clip(4 * margin[:judged], -30, 30))), weights=weight[:judged]))
+
+
+def steady_order(rows: Block, profile: Profile, seed: int) -> Block:
+    """Shuffle a small data set in a way that offsets, units and constant columns do not affect, as keys would."""
+    scaler = profile.scaler("standard")
+    assert scaler.columns is not None
+    assert scaler.factor is not None
+    rng = np.random.default_rng(seed)
+    projection = take_columns(rows.X, scaler.columns) @ (scaler.factor * rng.standard_normal(scaler.scaled_width))
+    return rows.take(np.lexsort((rows.y, projection))[rng.permutation(len(rows))])

@@ -1,0 +1,137 @@
+"""The one encoding of models, for files, Spark's ML writer and the Delta store.
+
+    magic (8 bytes) | header length (uint64, little-endian) | SHA-256 of the header | JSON header | arrays
+
+The header holds the format version, the tree of values, and each array's type, shape and CRC-32. Decoding builds only
+dataclasses marked with :func:`stored`; nothing is unpickled or imported by a name found in the data.
+"""
+
+import dataclasses
+import hashlib
+import json
+import math
+import struct
+import zlib
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from widemargin.core.errors import FormatError
+
+FORMAT_VERSION = 1
+_MAGIC = b"WIDEMRGN"
+_PREFIX = struct.Struct("<8sQ32s")
+_ALIGNMENT = 16
+
+T = TypeVar("T")
+_classes: dict[str, type] = {}
+_names: dict[type, str] = {}
+
+
+def stored(name: str) -> Callable[[type[T]], type[T]]:
+    """Let a dataclass be encoded. ``name`` and the names of its fields become part of the format."""
+
+    def register(cls: type[T]) -> type[T]:
+        _classes[name], _names[cls] = cls, name
+        return cls
+
+    return register
+
+
+def encode(value: Any) -> bytes:
+    """Encode JSON scalars, lists, tuples, dicts, arrays, CSR arrays and stored dataclasses, nested in any way."""
+    arrays: list[np.ndarray] = []
+    tree = _flatten(value, arrays)
+    table, chunks = [], []
+    for array in arrays:
+        raw = array.reshape(-1).view(np.uint8).data
+        table.append([array.dtype.str, array.shape, zlib.crc32(raw)])
+        chunks += [raw, memoryview(bytes(-len(raw) % _ALIGNMENT))]
+    header = json.dumps({"format": FORMAT_VERSION, "value": tree, "arrays": table}, separators=(",", ":")).encode()
+    header += b" " * (-len(header) % _ALIGNMENT)
+    return b"".join([_PREFIX.pack(_MAGIC, len(header), hashlib.sha256(header).digest()), header, *chunks])
+
+
+def decode(data: bytes) -> Any:
+    """The value that :func:`encode` was given. The modules of its dataclasses must have been imported."""
+    if not _MAGIC.startswith(data[: len(_MAGIC)]):
+        raise FormatError("this is not a widemargin model")
+    if len(data) < _PREFIX.size or len(data) < _PREFIX.size + _PREFIX.unpack_from(data)[1]:
+        raise FormatError("the model is truncated: its header is incomplete")
+    _, length, digest = _PREFIX.unpack_from(data)
+    text = data[_PREFIX.size : _PREFIX.size + length]
+    if hashlib.sha256(text).digest() != digest:
+        raise FormatError("the model was altered: its header's checksum does not match")
+    try:
+        header = json.loads(text)
+        if header["format"] > FORMAT_VERSION:
+            raise FormatError(
+                f"the model has the newer format {header['format']} and this release reads up to {FORMAT_VERSION}: "
+                "upgrade widemargin"
+            )
+        return _rebuild(header["value"], _read_arrays(header["arrays"], memoryview(data)[_PREFIX.size + length :]))
+    except FormatError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
+        raise FormatError(f"the model's header is malformed ({type(error).__name__}: {error})") from error
+
+
+def _read_arrays(table: list[Any], payload: memoryview) -> list[np.ndarray]:
+    arrays, offset = [], 0
+    for kind, shape, checksum in table:
+        dtype = np.dtype(kind)
+        size = dtype.itemsize * math.prod(map(int, shape))
+        end = offset + size + -size % _ALIGNMENT
+        if end > len(payload):
+            raise FormatError("the model is truncated: an array is incomplete")
+        raw = payload[offset : offset + size]
+        if zlib.crc32(raw) != checksum or any(payload[offset + size : end]):
+            raise FormatError("the model was altered: an array's checksum does not match")
+        arrays.append(np.frombuffer(raw, dtype).reshape(shape).copy())  # read-only arrays would be compiled for anew
+        offset = end
+    if offset != len(payload):
+        raise FormatError("the model was altered: bytes follow its last array")
+    return arrays
+
+
+def _flatten(value: Any, arrays: list[np.ndarray]) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, list):
+        return [_flatten(item, arrays) for item in value]
+    if isinstance(value, tuple):
+        return {"tuple": _flatten(list(value), arrays)}
+    if isinstance(value, dict):
+        return {"dict": _flatten([list(item) for item in value.items()], arrays)}
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        arrays.append(np.asarray(value, order="C"))
+        return {"array": len(arrays) - 1}
+    if isinstance(value, sparse.csr_array):
+        return {"csr": _flatten([value.data, value.indices, value.indptr, list(value.shape)], arrays)}
+    if type(value) in _names:
+        fields = {field.name: _flatten(getattr(value, field.name), arrays) for field in dataclasses.fields(value)}
+        return {"object": [_names[type(value)], fields]}
+    raise TypeError(f"a {type(value).__name__} cannot be stored in a model")
+
+
+def _rebuild(node: Any, arrays: list[np.ndarray]) -> Any:
+    if isinstance(node, list):
+        return [_rebuild(item, arrays) for item in node]
+    if not isinstance(node, dict):
+        return node
+    ((kind, body),) = node.items()
+    if kind == "array":
+        return arrays[body]
+    if kind == "object":
+        name, fields = body
+        return _classes[name](**{field: _rebuild(item, arrays) for field, item in fields.items()})
+    items = _rebuild(body, arrays)
+    if kind == "csr":
+        matrix = sparse.csr_array(tuple(items[:3]), shape=tuple(items[3]))
+        matrix.check_format()
+        return matrix
+    return {"tuple": tuple, "dict": dict}[kind](items)
