@@ -1,0 +1,107 @@
+"""Find the caller's Spark session, or start a quiet one with Delta."""
+
+import atexit
+import os
+import re
+import shutil
+import sys
+import tempfile
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pyspark.errors import PySparkRuntimeError
+from pyspark.sql import SparkSession
+
+from widemargin.core.errors import WidemarginError
+from widemargin.spark.settings import is_local, launch_settings, session_settings
+from widemargin.spark.shipping import is_connect
+
+_JAVA_REMEDY = "install Java 17 or later (for example, apt install openjdk-17-jre-headless) or set JAVA_HOME"
+
+
+def session(master: str | None = None, settings: Mapping[str, str] | None = None) -> SparkSession:
+    """The active session, untouched, or else a new one with Delta.
+
+    Parameters
+    ----------
+    master : str, optional
+        The master of a new session. By default that of spark-submit, or else ``local[*]``.
+    settings : mapping, optional
+        Spark settings for a new session, which win over ours.
+    """
+    if (active := SparkSession.getActiveSession()) is not None:
+        return active
+    if "SPARK_REMOTE" in os.environ or "DATABRICKS_RUNTIME_VERSION" in os.environ:
+        return SparkSession.builder.getOrCreate()
+    from pyspark import SparkConf, SparkContext  # a Connect-only install has neither
+
+    given = dict(settings or {}) | ({"spark.master": master} if master else {})
+    if SparkContext._gateway is None:
+        SparkContext._ensure_initialized(gateway=_launch(given))
+    conf = SparkConf().setAll(list(given.items())).setIfMissing("spark.master", "local[*]")
+    master = str(conf.get("spark.master"))
+    for key, value in session_settings(master).items():
+        conf.setIfMissing(key, value)
+    if master.startswith("local"):
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    spark = SparkSession.builder.config(conf=conf).appName("widemargin").getOrCreate()
+    if not is_local(master):
+        ship_package(spark)
+    return spark
+
+
+def ship_package(spark: SparkSession) -> None:
+    """Send this package to executors that do not have it. They still need its dependencies."""
+    package = Path(__file__).parents[1]
+    if not package.is_dir():  # it came as an archive in --py-files, which Spark has sent already
+        return
+    # A zip, since numba cannot cache what it compiles from a wheel. Spark serves the file for as long as it runs.
+    folder = tempfile.mkdtemp(prefix="widemargin-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    archive = os.path.join(folder, "widemargin.zip")
+    with zipfile.ZipFile(archive, "w", strict_timestamps=False) as file:
+        for source in sorted(package.rglob("*")):
+            if source.is_file() and "__pycache__" not in source.parts:
+                file.write(source, source.relative_to(package.parent))
+    if is_connect(spark):
+        spark.addArtifacts(archive, pyfile=True)
+    else:
+        spark.sparkContext.addPyFile(archive)
+
+
+def _launch(given: dict[str, str]) -> Any:
+    """Start the JVM with its chatter kept off the terminal, or join the one that spark-submit started."""
+    from pyspark import SparkConf
+    from pyspark.java_gateway import launch_gateway
+
+    if "PYSPARK_GATEWAY_PORT" in os.environ:
+        return launch_gateway()
+    home = os.environ.get("JAVA_HOME")
+    if not shutil.which("java", path=os.path.join(home, "bin") if home else None):
+        raise WidemarginError(
+            f"Spark needs Java, and none is {'in JAVA_HOME' if home else 'on the PATH'}: {_JAVA_REMEDY}"
+        )
+    settings = launch_settings(given.get("spark.master", "local")) | given
+    conf = SparkConf(loadDefaults=False).setAll(list(settings.items()))
+    path = os.environ.get("WIDEMARGIN_SPARK_LOG")
+    with open(path, "w+b") if path else tempfile.TemporaryFile() as output:
+        try:
+            return launch_gateway(conf, {"stdout": output, "stderr": output})
+        except PySparkRuntimeError:
+            output.seek(0)
+            raise WidemarginError(launch_failure(output.read().decode(errors="replace"))) from None
+
+
+def launch_failure(output: str) -> str:
+    """Why the JVM did not start, from what it printed."""
+    if "UnsupportedClassVersionError" in output:
+        return f"this Java is too old for Spark: {_JAVA_REMEDY}"
+    if missing := re.search(r"(?:unresolved dependency|download failed): ([^\s:\]]+)", output):
+        return (
+            f"Spark could not fetch {missing[1]} from Maven Central, which it must reach on its first start: "
+            "check the network, or name a mirror in spark.jars.repositories"
+        )
+    lines = [line.strip() for line in output.splitlines() if line.strip() and not line.startswith("\t")]
+    return f"Spark did not start: {' '.join(lines[-2:]) or 'Java printed nothing'}"

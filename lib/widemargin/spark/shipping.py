@@ -1,0 +1,63 @@
+"""All that differs between classic Spark and Spark Connect: how state reaches executors, and how many cores they have."""
+
+import pickle
+import tempfile
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pyspark import cloudpickle
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+
+# Smaller state travels in the plan. Classic Spark would broadcast a closure of 1 MiB itself, and never free it.
+# Connect limits a message to 128 MiB, and keeps an artifact until the session ends.
+_INLINE_CLASSIC = 900_000
+_INLINE_CONNECT = 32 * 2**20
+
+
+def is_connect(spark: SparkSession) -> bool:
+    return ".connect." in type(spark).__module__
+
+
+def task_slots(spark: SparkSession) -> int:
+    """How many tasks can run at once."""
+    if is_connect(spark):  # a range has one partition for each core
+        return 1 + spark.range(100_000).select(F.max(F.spark_partition_id())).collect()[0][0]
+    context = spark.sparkContext
+    return max(1, context.defaultParallelism // int(context.getConf().get("spark.task.cpus", "1")))
+
+
+@dataclass(frozen=True)
+class Shipped:
+    """A small handle to a value, for a closure to hold. One of the fields is set."""
+
+    inline: bytes | None = None
+    broadcast: Any = None
+    artifact: str | None = None
+
+    def get(self) -> Any:
+        """The value, on an executor."""
+        if self.artifact is not None:
+            from pyspark.core.files import SparkFiles
+
+            return pickle.loads(Path(SparkFiles.get(self.artifact)).read_bytes())
+        return pickle.loads(self.inline or self.broadcast.value)
+
+    def release(self) -> None:
+        if self.broadcast is not None:
+            self.broadcast.destroy()
+
+
+def ship(spark: SparkSession, value: Any) -> Shipped:
+    data = cloudpickle.dumps(value)
+    if len(data) <= (_INLINE_CONNECT if is_connect(spark) else _INLINE_CLASSIC):
+        return Shipped(inline=data)
+    if not is_connect(spark):
+        return Shipped(broadcast=spark.sparkContext.broadcast(data))
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"widemargin-{uuid.uuid4().hex}")
+        path.write_bytes(data)
+        spark.addArtifacts(str(path), file=True)
+    return Shipped(artifact=path.name)

@@ -1,0 +1,53 @@
+"""Fit, update and refit a model on a DataFrame."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from widemargin.algorithms import fitting
+from widemargin.algorithms.model import Model
+from widemargin.algorithms.params import make_params
+from widemargin.algorithms.registry import algorithm
+from widemargin.spark.frames import frame_dataset, frame_layout
+
+
+def fit(
+    name: str,
+    frame: DataFrame,
+    settings: Mapping[str, Any],
+    label: str = "label",
+    features: Sequence[str] | None = None,
+    weight: str | None = None,
+    origin: Mapping[str, Any] | None = None,
+) -> Model:
+    """Fit the named method. Without ``features``, every other column that can be a feature is one.
+
+    ``origin`` holds what a reader needs to read later files in the same way. It is kept in ``model.layout.origin``.
+    """
+    params = make_params(algorithm(name).params, settings)
+    # Which rows are skipped as ragged must not depend on which come first.
+    layout = frame_layout(frame, label, features, weight, glance=params.on_invalid == "error")
+    layout = replace(layout, origin=dict(origin or {}))
+    with frame_dataset(frame, layout) as source:
+        return fitting.fit(name, source, settings, layout)
+
+
+def update(model: Model, frame: DataFrame) -> Model:
+    """The model after learning from new rows. With no rows it is the same object."""
+    with frame_dataset(frame, model.layout) as source:
+        return fitting.update(model, source)
+
+
+def refit(model: Model, frame: DataFrame, keep_scaling: bool = False) -> Model:
+    """Fit anew with the model's settings, feature columns and class indices.
+
+    With ``keep_scaling``, the categories, scaling and gamma stay too, which gives the model that updates approximate.
+    """
+    layout = model.layout
+    if not keep_scaling:
+        fresh = frame_layout(frame, layout.label, layout.names, layout.weight, model.params.on_invalid == "error")
+        layout = replace(fresh, left_out=layout.left_out, origin=layout.origin)
+    with frame_dataset(frame, layout) as source:
+        return fitting.fit(model.algorithm, source, model.settings, layout, model, keep_scaling)

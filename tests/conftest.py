@@ -1,0 +1,20 @@
+"""Fixtures that the whole suite shares."""
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """One local session with Delta. Tests leave its settings as they found them."""
+    from widemargin.spark.session import session
+
+    settings = {
+        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+        "spark.sql.session.timeZone": "UTC",
+        "spark.driver.memory": "2g",
+        # Jobs this short are over before the optimising compiler repays its work.
+        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:TieredStopAtLevel=1",
+    }
+    started = session("local[2]", settings)
+    yield started
+    started.stop()
