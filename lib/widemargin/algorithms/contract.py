@@ -1,6 +1,6 @@
 """What a method is given and what it must provide."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol
@@ -29,24 +29,25 @@ class Layout(Protocol):
 
 
 class Machine:
-    """A method's fitted state: a frozen, stored dataclass that scores prepared rows."""
+    """A method's fitted state: a frozen, stored dataclass that scores prepared rows.
+
+    It overrides ``scores``, or ``outputs`` if its prediction or evidence are not simply those of its scores.
+    """
 
     def scores(self, X: Matrix) -> np.ndarray:
         """Shape (rows, classes); the largest wins. With two classes the columns are -f and f."""
-        raise NotImplementedError
-
-    def predict(self, X: Matrix) -> np.ndarray:
-        """Class indices."""
-        return self.scores(X).argmax(axis=1)
-
-    def evidence(self, X: Matrix) -> np.ndarray:
-        """The scores from which probabilities are calibrated."""
-        return self.scores(X)
+        return self.outputs(X)[1]
 
     def outputs(self, X: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """``predict``, ``scores`` and ``evidence`` at once. A machine that overrides either overrides this too."""
+        """Class indices, scores, and the evidence from which probabilities are calibrated, shaped like the scores."""
         scores = self.scores(X)
         return scores.argmax(axis=1), scores, scores
+
+    def predict(self, X: Matrix) -> np.ndarray:
+        return self.outputs(X)[0]
+
+    def evidence(self, X: Matrix) -> np.ndarray:
+        return self.outputs(X)[2]
 
     def summary(self) -> dict[str, Any]:
         """JSON facts about the fit. ``size`` counts the model's terms, and ``converged`` is always there."""
@@ -89,12 +90,12 @@ class Training:
         drawn_weight = np.bincount(block.y, block.w, self.n_classes)
         return block if self.complete else block.weighted(self.class_weight[block.y] / drawn_weight[block.y])
 
-    def gather(self) -> Block:
+    def gather(self, by_class: bool = False) -> Block:
         """All distinct rows in a random order, in one pass at most. The caller has made sure that they fit."""
         if self.complete:
-            return self.sample
+            return self.sample.take(np.argsort(self.sample.y, kind="stable")) if by_class else self.sample
         blocks = self.source.fold(lambda block: [block], lambda parts: [block for part in parts for block in part])
-        return prepared_rows(blocks or [], self.prepare)
+        return prepared_rows(blocks or [], self.prepare, by_class)
 
     def where(self, keep: Callable[[Block], np.ndarray]) -> "Training":
         """The rows that ``keep`` marks by their key and class, with counts estimated from the sample."""
@@ -112,27 +113,32 @@ class Training:
         return replace(
             self,
             prepare=prepare_kept,
-            drawn=lambda: sample.take(kept),
+            drawn=lambda: self.drawn().take(kept),
             class_rows=np.ceil(self.class_rows * share(np.ones(len(sample)))).astype(np.int64),
             class_weight=self.class_weight * share(sample.w),
         )
 
 
-def prepared_rows(blocks: Any, prepare: Callable[[Block], Block]) -> Block:
-    """The distinct prepared rows of a source's blocks in order of key, made with a single copy of dense data."""
+def prepared_rows(blocks: Sequence[Block], prepare: Callable[[Block], Block], by_class: bool = False) -> Block:
+    """The distinct prepared rows of a source's blocks, in order of key or of class and key.
+
+    Dense rows are prepared twice so that they are held only once.
+    """
     blocks = [block for block in blocks if len(block)]
-    if len(blocks) == 1 or is_sparse(prepare(blocks[0].take(slice(1))).X):
-        return join(parallel_map(prepare, blocks)).merged()
-
-    def without_values(block: Block) -> Block:
-        return replace(prepare(block), X=np.empty((0, 0)))
-
-    heads = parallel_map(without_values, blocks)
+    probe = prepare(blocks[0].take(slice(1))).X
+    is_wide = not is_sparse(probe) and probe.shape[1] > 64
+    heads = parallel_map(lambda block: replace(prepare(block), X=probe[:0]) if is_wide else prepare(block), blocks)
     rows = join(heads)
     first, rank = distinct_rows(rows.key, rows.y)
-    X = np.empty((len(first), prepare(blocks[0].take(slice(1))).X.shape[1]), np.float32)
-    places = np.split(rank, np.cumsum([len(head) for head in heads]))
-    parallel_map(lambda at: X.__setitem__(places[at], prepare(blocks[at]).X), range(len(blocks)))
+    if by_class:
+        order = np.argsort(rows.y[first].astype(np.int16), kind="stable")
+        place = np.empty_like(order)
+        place[order] = np.arange(len(order))
+        first, rank = first[order], place[rank]
+    X = np.empty((len(first), probe.shape[1]), np.float32) if is_wide else rows.X[first]
+    if is_wide:
+        places = np.split(rank, np.cumsum([len(head) for head in heads]))
+        parallel_map(lambda at: X.__setitem__(places[at], prepare(blocks[at]).X), range(len(blocks)))
     return Block(X, rows.y[first], np.bincount(rank, rows.w), rows.key[first])
 
 

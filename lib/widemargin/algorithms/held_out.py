@@ -26,7 +26,7 @@ def held_out_calibration(method: Algorithm, training: Training, params: Params) 
     with phase("calibrating"):
         for number in range(fold.max() + 1):
             held = np.flatnonzero(fold == number)
-            rest = training.where(partial(_not_among, _identity(sample)[held]))
+            rest = training.where(partial(_not_among, sample.identity[held]))
             scores.append(method.fit(rest, params).evidence(sample.X[held]))
             scored.append(held)
             if sum(map(len, scored)) >= _ENOUGH_ROWS:
@@ -35,9 +35,5 @@ def held_out_calibration(method: Algorithm, training: Training, params: Params) 
         return calibrate(np.concatenate(scores), sample.y[rows], sample.w[rows])
 
 
-def _identity(block: Block) -> np.ndarray:
-    return block.key + block.y.astype(np.uint64)
-
-
 def _not_among(held: np.ndarray, block: Block) -> np.ndarray:
-    return ~np.isin(_identity(block), held)
+    return ~np.isin(block.identity, held)

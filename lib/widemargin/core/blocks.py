@@ -30,6 +30,11 @@ class Block:
     def __len__(self) -> int:
         return len(self.y)
 
+    @property
+    def identity(self) -> np.ndarray:
+        """A hash of each prepared row together with its class."""
+        return self.key + self.y.astype(np.uint64)
+
     def take(self, rows: Any) -> "Block":
         return Block(self.X[rows], self.y[rows], self.w[rows], self.key[rows])
 

@@ -35,9 +35,14 @@ def stored(name: str) -> Callable[[type[T]], type[T]]:
 
     def register(cls: type[T]) -> type[T]:
         _classes[name], _names[cls] = cls, name
+        cls.__getstate__ = _fields  # type: ignore[method-assign,assignment]  # cached properties do not travel
         return cls
 
     return register
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
 
 def encode(value: Any) -> bytes:
@@ -113,7 +118,7 @@ def _flatten(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, sparse.csr_array):
         return {"csr": _flatten([value.data, value.indices, value.indptr, list(value.shape)], arrays)}
     if type(value) in _names:
-        fields = {field.name: _flatten(getattr(value, field.name), arrays) for field in dataclasses.fields(value)}
+        fields = {name: _flatten(item, arrays) for name, item in _fields(value).items()}
         return {"object": [_names[type(value)], fields]}
     raise TypeError(f"a {type(value).__name__} cannot be stored in a model")
 

@@ -11,6 +11,8 @@ from widemargin.core.threads import parallel_slices, slices
 
 #: Up to this cost, computing a kernel value in a cached tile is as quick as reading it from memory.
 _CHEAP = 16 + 32
+#: Rows this short are computed whole as soon as they enter a block.
+_SHORT_ROWS = 1500
 
 
 class Gram(Protocol):
@@ -112,6 +114,8 @@ class KernelGram:
         if self._cache is None:
             points = self._basis.take(members)
             return points.matrix(points)
+        if len(self._basis) <= min(self._cache.capacity, _SHORT_ROWS):
+            self._cache.fetch(members, self._fill)
         block, slots = np.empty((len(members), len(members)), self._basis.dtype), self._cache.slot[members]
         smo.gather(self._cache.store, slots, members, block)
         if (missing := np.flatnonzero(slots < 0)).size:  # whole rows wait until their variables move

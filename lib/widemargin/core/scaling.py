@@ -47,6 +47,18 @@ class Scaler:
         _scale(dense(X), shift, np.ones(X.shape[1]) if self.factor is None else self.factor, out)
         return out
 
+    def restore(self, X: Matrix) -> Matrix:
+        """Scaled rows in the user's units, to float32's precision. Columns that were left out are zero."""
+        factor = np.ones(self.scaled_width) if self.factor is None else self.factor
+        columns = np.arange(self.width) if self.columns is None else self.columns
+        if self.sparse:
+            return sparse.csr_array(
+                (X.data / factor[X.indices], columns[X.indices], X.indptr), (X.shape[0], self.width)
+            )
+        rows = np.zeros((len(X), self.width))
+        rows[:, columns] = X / factor + (0 if self.shift is None else self.shift)
+        return rows
+
 
 @jit
 def _scale(X: np.ndarray, shift: np.ndarray, factor: np.ndarray, out: np.ndarray) -> None:
