@@ -9,7 +9,10 @@ if TYPE_CHECKING:
 #: Each method's name on the command line and in stored models, which is also its module's, and its estimator's name.
 ESTIMATORS = {
     "svc": "KernelSVC",
+    "tree": "TreeSVC",
+    "local": "LocalSVC",
     "mkl": "AdaptiveMKL",
+    "tensor": "TensorSVC",
 }
 
 

@@ -5,10 +5,13 @@ import os
 from widemargin.algorithms.model import Model
 from widemargin.algorithms.registry import ESTIMATORS
 from widemargin.estimators.base import Classifier
+from widemargin.estimators.local import LocalSVC
 from widemargin.estimators.mkl import AdaptiveMKL
 from widemargin.estimators.svc import KernelSVC
+from widemargin.estimators.tensor import TensorSVC
+from widemargin.estimators.tree import TreeSVC
 
-__all__ = ["AdaptiveMKL", "KernelSVC", "load"]
+__all__ = ["AdaptiveMKL", "KernelSVC", "LocalSVC", "TensorSVC", "TreeSVC", "load"]
 
 
 def from_model(model: Model) -> Classifier:

@@ -1,0 +1,94 @@
+"""One cell's SVM: fitting it, scoring with it, and extending it with new rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from widemargin.algorithms.exact.cyclic import carried
+from widemargin.algorithms.exact.margins import Margins
+from widemargin.algorithms.exact.pairs import pair_plan, pair_table, tally
+from widemargin.algorithms.exact.pool import solve_pool
+from widemargin.algorithms.exact.thinning import thinned
+from widemargin.algorithms.local.regions import Node, divide
+from widemargin.algorithms.params import Params, integer, number, param, penalty
+from widemargin.core.blocks import Block, join
+from widemargin.core.encoding import stored
+from widemargin.core.kernels import Kernel
+from widemargin.core.matrices import Matrix, is_sparse
+from widemargin.core.moments import column_moments
+from widemargin.core.threads import core_count
+
+_COVER = 16
+#: Scores stop here. A class that a cell has never seen gets the lowest, so that scores mean the same in every cell.
+_SUREST = 3.0
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LocalParams(Params):
+    C: float = penalty(10.0)
+    cell_size: int = param(2000, integer(16), "The most distinct rows that one cell's SVM is solved on.")
+    overlap: float = param(
+        0.3,
+        number("a number from 0 to 0.5", lambda value: 0 <= value <= 0.5),
+        "The share of rows, nearest to a border, that join the cells on both sides.",
+    )
+
+
+@stored("cell")
+@dataclass(frozen=True)
+class Cell:
+    margins: Margins
+    origin: np.ndarray | None  # rows are kept relative to the cell's mean, which spares float32
+    classes: list[int]
+    load: int  # the rows that it was last solved on
+
+    @cached_property
+    def _pairs(self) -> np.ndarray:
+        return pair_table(self.margins)
+
+    def local(self, X: Matrix) -> Matrix:
+        return X if self.origin is None else X - self.origin
+
+    def scores(self, X: Matrix, n_classes: int) -> np.ndarray:
+        least = tally(self.margins.values(self.local(X)), self._pairs, n_classes)[2]
+        scores = np.full((X.shape[0], n_classes), -_SUREST)
+        scores[:, self.classes] = _SUREST * np.tanh(least[:, self.classes] / _SUREST)
+        return scores
+
+    def carried(self, carry: np.ndarray) -> "Cell":
+        return self if (carry == 1).all() else replace(self, margins=carried(self.margins, carry))
+
+
+@dataclass(frozen=True)
+class Grower:
+    """Turns rows into cells."""
+
+    kernel: Kernel
+    params: LocalParams
+
+    def grow(self, rows: Block) -> Node:
+        params = self.params
+        return divide(rows, params.cell_size, params.overlap, params.random_state or 0, self._cell)
+
+    def extend(self, cell: Cell, new: Block) -> Node:
+        kept = cell.margins.rows
+        if len(kept) + len(new) <= self.params.cell_size:
+            return self._solved(cell.margins.kernel, cell.origin, new, cell)
+        kept = replace(kept, X=kept.X if cell.origin is None else kept.X + cell.origin)
+        return self.grow(join([kept, new]).merged())
+
+    def _cell(self, rows: Block) -> Cell:
+        kernel, moments = self.kernel, column_moments(rows.X, rows.w)
+        if self.params.gamma == "scale" and kernel.name == "rbf":  # a small cell gets a narrow kernel
+            kernel = replace(kernel, gamma=1 / max(float(moments.variance.sum()), 1e-6 / kernel.gamma))
+        can_shift = kernel.name in ("rbf", "linear") and not is_sparse(rows.X)
+        return self._solved(kernel, moments.mean.astype(np.float32) if can_shift else None, rows, None)
+
+    def _solved(self, kernel: Kernel, origin: np.ndarray | None, new: Block, cell: Cell | None) -> Cell:
+        old = cell.margins if cell else None
+        classes = sorted({*np.unique(new.y).tolist(), *(cell.classes if cell else ())})
+        new = new if origin is None else replace(new, X=new.X - origin)
+        budget = self.params.memory_mb * 2**19 / core_count()
+        margins = solve_pool(kernel, new, pair_plan(classes, old), self.params, budget, old)
+        return Cell(thinned(margins, _COVER), origin, classes, len(margins.rows))
