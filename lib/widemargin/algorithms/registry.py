@@ -8,6 +8,7 @@ if TYPE_CHECKING:
 
 #: Each method's name on the command line and in stored models, which is also its module's, and its estimator's name.
 ESTIMATORS = {
+    "scm": "SupportClusterMachine",
     "svc": "KernelSVC",
     "tree": "TreeSVC",
     "local": "LocalSVC",

@@ -26,8 +26,8 @@ def _two_nearest(dots: np.ndarray, norms: np.ndarray, index: np.ndarray, distanc
 class Centres(Basis):
     """Points to find the nearest of."""
 
-    def __init__(self, centres: Matrix) -> None:
-        super().__init__(Kernel("linear"), centres)
+    def __init__(self, centres: Matrix, dtype: type = np.float32) -> None:
+        super().__init__(Kernel("linear"), centres, dtype)
 
     def two_nearest(self, X: Matrix) -> tuple[np.ndarray, np.ndarray]:
         """Each row's nearest two centres, and its squared distances from them less its own squared norm."""
@@ -44,7 +44,7 @@ class Centres(Basis):
 
     def squared_distances(self, X: Matrix) -> np.ndarray:
         """Shape (rows, centres)."""
-        return np.maximum(squared_norms(X)[:, None] - 2 * self.matrix(X) + self.norms, 0)
+        return np.maximum(squared_norms(X).astype(self.dtype)[:, None] - 2 * self.matrix(X) + self.norms, 0)
 
 
 def group_means(X: Matrix, group: np.ndarray, w: np.ndarray) -> Matrix:

@@ -7,11 +7,12 @@ from widemargin.algorithms.registry import ESTIMATORS
 from widemargin.estimators.base import Classifier
 from widemargin.estimators.local import LocalSVC
 from widemargin.estimators.mkl import AdaptiveMKL
+from widemargin.estimators.scm import SupportClusterMachine
 from widemargin.estimators.svc import KernelSVC
 from widemargin.estimators.tensor import TensorSVC
 from widemargin.estimators.tree import TreeSVC
 
-__all__ = ["AdaptiveMKL", "KernelSVC", "LocalSVC", "TensorSVC", "TreeSVC", "load"]
+__all__ = ["AdaptiveMKL", "KernelSVC", "LocalSVC", "SupportClusterMachine", "TensorSVC", "TreeSVC", "load"]
 
 
 def from_model(model: Model) -> Classifier:

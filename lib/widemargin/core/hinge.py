@@ -1,0 +1,146 @@
+"""One-vs-rest squared hinge over a reduced basis. For each class, with f = Φw + b and t = ±1:
+
+    minimise ½ w'Kw + Σᵢ costᵢ · max(0, 1 − tᵢfᵢ)² + linear'(w, b)
+
+All classes take preconditioned conjugate-gradient steps together, each with an exact line search, so a step costs two
+thin products with Φ. They share one preconditioner, which also whitens Φ enough for float32.
+"""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from widemargin.core.jit import jit
+from widemargin.core.threads import parallel_map, parallel_slices, slices
+
+#: The share of its cost with which a row counts in the preconditioner: most rows are outside most margins.
+_ACTIVE_SHARE = 0.03
+_CURVATURE_ROWS = 2  # for each basis function
+
+
+def signs(y: np.ndarray, classes: int) -> np.ndarray:
+    """The targets, of shape (rows, functions). Two classes need one function."""
+    return np.where(y[:, None] == np.arange(classes == 2, classes), 1.0, -1.0)
+
+
+def slopes(values: np.ndarray, targets: np.ndarray, cost: np.ndarray) -> np.ndarray:
+    """The loss's derivative with respect to each decision value."""
+    return -2 * cost[:, None] * targets * np.maximum(1 - targets * values, 0)
+
+
+def thin_product(A: np.ndarray, B: np.ndarray) -> np.ndarray:
+    """``A @ B`` for a few columns B, in A's precision and on all cores."""
+    B = np.ascontiguousarray(B, A.dtype)
+    parts = parallel_slices(lambda rows: A[rows] @ B, len(A), A.shape[1] * (B.shape[1] + 16))
+    return np.concatenate(parts, dtype=np.float64)
+
+
+def thin_adjoint(A: np.ndarray, B: np.ndarray) -> np.ndarray:
+    """``A.T @ B`` for a few columns B, in A's precision and on all cores."""
+    B = np.ascontiguousarray(B, A.dtype)
+    parts = parallel_slices(lambda rows: B[rows].T @ A[rows], len(A), A.shape[1] * (B.shape[1] + 16))
+    return np.sum(parts, axis=0, dtype=np.float64).T
+
+
+class Hinge:
+    """The problem for features ``phi`` of shape (rows, K), which it centres in place, and basis kernel ``K``.
+
+    Weights have shape (K + 1, functions), with the biases last.
+    """
+
+    def __init__(self, phi: np.ndarray, K: np.ndarray, targets: np.ndarray, cost: np.ndarray) -> None:
+        self._phi, self._K, self._targets, self._cost = phi, K, targets, cost
+        self._mean = thin_adjoint(phi, cost[:, None] / cost.sum())[:, 0].astype(phi.dtype)
+        parallel_slices(lambda rows: np.subtract(phi[rows], self._mean, out=phi[rows]).size, len(phi), 16 * len(K))
+        self._share = max(_ACTIVE_SHARE, 0.3 / targets.shape[1])
+        self._root = self._inverse_root()
+
+    def values(self, weights: np.ndarray) -> np.ndarray:
+        return thin_product(self._phi, weights[:-1]) + (weights[-1] + self._mean @ weights[:-1])
+
+    def pull_back(self, row_slopes: np.ndarray) -> np.ndarray:
+        """The gradient with respect to the weights of a loss with these derivatives by decision value."""
+        total = row_slopes.sum(axis=0)
+        return np.vstack([thin_adjoint(self._phi, row_slopes) + np.outer(self._mean, total), total])
+
+    def loss_gradient(self, weights: np.ndarray) -> np.ndarray:
+        return self.pull_back(slopes(self.values(weights), self._targets, self._cost))
+
+    def minimise(
+        self, weights: np.ndarray, tol: float, max_steps: int, linear: np.ndarray | None = None
+    ) -> tuple[np.ndarray, int, bool]:
+        """Descend until five steps gain less than ``tol`` of the objective. Also returns the steps, and if it did."""
+        weights, linear = weights.copy(), np.zeros_like(weights) if linear is None else linear
+        values, pull = self.values(weights), thin_product(self._K, weights[:-1])
+        direction = last_gradient = np.zeros_like(weights)
+        last_size, gains = np.ones(weights.shape[1]), []
+        for step in range(1, max_steps + 1):
+            row_slopes = slopes(values, self._targets, self._cost)
+            smooth = linear + np.vstack([pull, np.zeros(weights.shape[1])])
+            gradient = smooth + self.pull_back(row_slopes)
+            steepest = self._precondition(gradient)
+            size = (gradient * steepest).sum(axis=0)
+            momentum = np.maximum(size - (last_gradient * steepest).sum(axis=0), 0) / np.maximum(last_size, 1e-300)
+            direction = momentum * direction - steepest
+            last_gradient, last_size = gradient, size
+            change, bend = self.values(direction), thin_product(self._K, direction[:-1])
+            slope, curvature = (smooth * direction).sum(axis=0), (bend * direction[:-1]).sum(axis=0)
+            length, loss = _line_search(values, change, self._targets, self._cost, slope, np.maximum(curvature, 0))
+            weights += length * direction
+            values += length * change
+            pull += length * bend
+            gains.append(-(length * (gradient * direction).sum(axis=0)).sum() / 2)
+            if step >= 5 and sum(gains[-5:]) <= tol * (loss + np.vdot(pull, weights[:-1]) / 2):
+                return weights, step, True
+        return weights, max_steps, False
+
+    def _precondition(self, gradient: np.ndarray) -> np.ndarray:
+        """Solve with the curvature of the centred problem, in which the bias stands apart."""
+        centred = gradient[:-1] - np.outer(self._mean, gradient[-1])
+        step = thin_adjoint(self._root, thin_product(self._root, centred))
+        return np.vstack([step, gradient[-1] / (2 * self._share * self._cost.sum()) - self._mean @ step])
+
+    def _inverse_root(self) -> np.ndarray:
+        count = min(len(self._phi), max(2000, _CURVATURE_ROWS * len(self._K)))
+        chosen = np.linspace(0, len(self._phi) - 1, count).astype(np.intp)
+        scale = np.sqrt(2 * self._share * self._cost[chosen] * self._cost.sum() / self._cost[chosen].sum())
+
+        def gram(part: slice) -> np.ndarray:
+            rows = self._phi[chosen[part]] * scale[part, None].astype(self._phi.dtype)
+            return rows.T @ rows
+
+        curvature = self._K.astype(np.float64)
+        for part in parallel_map(gram, slices(count, -(-count // 2))):
+            curvature += part
+        jitter = 10 * float(np.finfo(self._phi.dtype).eps) * np.maximum(np.diag(curvature), 1e-30)
+        while True:
+            curvature[np.diag_indices_from(curvature)] += jitter
+            factor, failed = lapack.dpotrf(curvature.T, lower=True)
+            if not failed:
+                return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0].astype(self._phi.dtype, order="C")
+            jitter *= 10  # rounding has made a near-singular matrix indefinite
+
+
+@jit
+def _line_search(
+    values: np.ndarray, change: np.ndarray, targets: np.ndarray, cost: np.ndarray, slope: np.ndarray, bend: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Each function's best step length, by guarded Newton steps on a piecewise quadratic, and the total loss there."""
+    lengths, total = np.zeros(len(slope)), 0.0
+    slack, speed = np.ascontiguousarray((1 - targets * values).T), np.ascontiguousarray((targets * change).T)
+    for c in range(len(slope)):
+        length, low, high, loss = 0.0, 0.0, np.inf, 0.0
+        for _ in range(30):
+            first, second, loss = slope[c] + length * bend[c], bend[c], 0.0
+            for i in range(len(cost)):
+                gap = slack[c, i] - length * speed[c, i]
+                weight = cost[i] if gap > 0 else 0.0
+                first -= 2 * weight * gap * speed[c, i]
+                second += 2 * weight * speed[c, i] ** 2
+                loss += weight * gap * gap
+            low, high = (length, high) if first < 0 else (low, length)
+            better = length - first / second if second > 0 else length
+            if abs(better - length) <= 1e-6 * length or high == 0:
+                break
+            length = better if low < better < high else (low + high) / 2
+        lengths[c], total = length, total + loss
+    return lengths, total
