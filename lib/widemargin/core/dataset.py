@@ -39,8 +39,11 @@ class Dataset(Protocol):
     def fold(self, summarise: Callable[[Any], S], merge: Callable[[Sequence[S]], S] = add) -> S | None:
         """One pass: summarise each block and merge the summaries in any grouping. None when there is no block."""
 
-    def run(self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
-        """Independent tasks, side by side. Put the longest first, and what they share in ``task``'s closure."""
+    def run(self, task: Callable[[T], R], items: Sequence[T], waves: int = 4) -> list[R]:
+        """Independent tasks, side by side. Put the longest first, and what they share in ``task``'s closure.
+
+        A remote core unpickles the closure at most ``waves`` times. Ask for 1 when each copy must rebuild a cache.
+        """
 
     def solve_groups(
         self, route: Callable[[Block], Iterable[tuple[int, np.ndarray]]], solve: Callable[[int, Block], R]
@@ -81,7 +84,7 @@ class MemoryDataset:
             merged = [merge(merged + parts)]
         return merged[0] if merged else None
 
-    def run(self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    def run(self, task: Callable[[T], R], items: Sequence[T], waves: int = 4) -> list[R]:
         return parallel_map(task, items)
 
     def solve_groups(

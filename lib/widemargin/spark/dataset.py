@@ -96,12 +96,12 @@ class SparkDataset:
         summary, self._blocks.loads = found or (None, [])
         return summary
 
-    def run(self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    def run(self, task: Callable[[T], R], items: Sequence[T], waves: int = 4) -> list[R]:
         slots = self._blocks.slots
         if len(items) < 2 or slots < 2:
             return parallel_map(task, items)
         # A few tasks for each core even out their lengths, and each item more would pay for a task's start.
-        tasks = min(len(items), 4 * slots)
+        tasks = min(len(items), waves * slots)
         with Job() as job:
             step = partial(_run_share, task, list(items), tasks)
             results = dict(job.collect(self._blocks.spark.range(tasks, numPartitions=tasks), step, packed=False))
