@@ -78,6 +78,8 @@ class Model:
     def summary(self) -> dict[str, Any]:
         facts = {"algorithm": self.algorithm, "rows": self.rows, "features": self.scaler.width}
         chosen = {"classes": len(self.labels), "scaling": self.scaler.kind, "gamma": self.kernel.gamma}
+        if self.layout is not None:
+            facts["left_out"] = getattr(self.layout, "left_out", {})
         return facts | chosen | self.machine.summary() | self.notes
 
     def apply(self, function: Callable[[Matrix], np.ndarray], X: Any) -> np.ndarray:

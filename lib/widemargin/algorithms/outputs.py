@@ -9,6 +9,8 @@ from widemargin.algorithms.model import Model
 from widemargin.core.matrices import Matrix
 from widemargin.tables.layout import reasons, usable
 
+#: The outputs that are given unless others are asked for.
+OUTPUTS = ("prediction", "predictedLabel", "rawPrediction", "probability")
 _ROWS = pa.list_(pa.float64())
 
 

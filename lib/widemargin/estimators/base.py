@@ -18,6 +18,7 @@ from widemargin.core.dataset import MemoryDataset
 from widemargin.core.errors import InputError
 from widemargin.core.matrices import Matrix
 from widemargin.estimators.inputs import as_labels, as_matrix, as_weights
+from widemargin.tables.pandas_frames import arrow_table, frame_source, is_frame, is_table
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -52,7 +53,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             A row of weight 2 counts as two rows, and one of weight 0 as none.
         """
         source, layout = self._source(X, y, sample_weight, None)
-        self.model_ = fitting.fit(self._algorithm, source, self.get_params(deep=False), layout)
+        self.model_ = fitting.fit(self._algorithm, source, self._settings(X), layout)
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -106,7 +107,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
-        return self.model_.scaler.width
+        layout = self.model_.layout
+        return self.model_.scaler.width if layout is None or layout.arrays else len(layout.names)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The columns that a model fitted to a table reads. ``summary_["left_out"]`` lists the others."""
+        if self.model_.layout is None:
+            raise AttributeError("feature_names_in_ is known only after fit on a table")
+        return np.array(self.model_.layout.names, object)
 
     @property
     def n_iter_(self) -> int:
@@ -118,11 +127,25 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """The model's size, what was chosen for it, whether it converged, and each phase's seconds."""
         return self.model_.summary()
 
+    def _settings(self, X: Any) -> dict[str, Any]:
+        """The parameters for a fit to ``X``."""
+        return self.get_params(deep=False)
+
+    def _is_table(self, X: Any, model: Model | None) -> bool:
+        """Whether the columns of ``X`` are read by name, and not by position."""
+        if model is None:
+            return is_table(X) and getattr(self, "kernel", None) != "precomputed"
+        layout = model.layout
+        return layout is not None and (is_table(X) or (is_frame(X) and set(layout.names) <= set(map(str, X.columns))))
+
     def _matrix(self, X: Any) -> Matrix:
         """An array that the user gave, as a matrix."""
         return as_matrix(X)
 
     def _source(self, X: Any, y: Any, weight: Any, model: Model | None) -> tuple[MemoryDataset, Layout | None]:
+        if self._is_table(X, model):
+            labels = as_labels(y, len(X), type(self).__name__)
+            return frame_source(X, labels, as_weights(weight, len(X)), model.layout if model else None)
         matrix = self._matrix(X) if model is None else self._rows(X)
         labels = as_labels(y, matrix.shape[0], type(self).__name__)
         return MemoryDataset.of_arrays(matrix, labels, as_weights(weight, matrix.shape[0])), None
@@ -130,6 +153,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _rows(self, X: Any) -> Matrix:
         """Rows for the fitted model."""
         check_is_fitted(self)
+        if self._is_table(X, self.model_):
+            return self.model_.layout.matrix(arrow_table(X, self.model_.layout.names))
         matrix, width = self._matrix(X), self.model_.scaler.width
         if matrix.shape[1] != width:
             name = type(self).__name__

@@ -12,6 +12,7 @@ from widemargin.core.hashing import row_keys, salted
 from widemargin.core.matrices import Matrix, dense
 from widemargin.estimators.base import Classifier
 from widemargin.estimators.inputs import as_matrix
+from widemargin.tables.pandas_frames import arrow_table
 
 
 class KernelSVC(Classifier, SVCParams):
@@ -43,6 +44,9 @@ class KernelSVC(Classifier, SVCParams):
         super().fit(X, y, sample_weight)
         if self.model_.layout is None:
             self._support = self._find_support(self._matrix(X), np.asarray(y).ravel(), sample_weight)
+        elif not self.model_.layout.arrays:
+            rows = self.model_.layout.encode(arrow_table(X, self.model_.layout.names))[0]
+            self._support = self._find_support(rows, np.asarray(y).ravel(), sample_weight)
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:

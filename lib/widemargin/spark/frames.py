@@ -1,26 +1,27 @@
 """A DataFrame's layout, and its rows as a dataset."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
+from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
-from pyspark.sql.pandas.types import to_arrow_type
+from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 
 from widemargin.core.errors import InputError
 from widemargin.core.progress import phase
 from widemargin.spark.dataset import SparkDataset, cached_dataset, gathered, reduce
 from widemargin.spark.shipping import task_slots
+from widemargin.tables.arrays import VECTOR
 from widemargin.tables.census import Census, choose_layout, kind_of, merge_censuses, take_census
 from widemargin.tables.layout import Layout, require_columns
 
 #: The width of an array column is read from this many rows.
 _GLANCE_ROWS = 32
-_VECTOR = "struct<type: tinyint, size: int, indices: array<int>, values: array<double>>"
 
 
 def column(name: str) -> Column:
@@ -28,14 +29,18 @@ def column(name: str) -> Column:
     return F.col("`" + name.replace("`", "``") + "`")
 
 
-def select(frame: DataFrame, names: Iterable[str | None]) -> DataFrame:
-    """The named columns, with Vectors as plain structs. A missing one is refused by name."""
-    wanted = list(dict.fromkeys(name for name in names if name is not None))
-    require_columns(frame.columns, wanted)
-    vectors = {field.name for field in frame.schema if isinstance(field.dataType, T.UserDefinedType)}
-    if wanted == frame.columns and not vectors:
-        return frame
-    return frame.select(*(_as_struct(name) if name in vectors else column(name) for name in wanted))
+def arrow_columns(frame: DataFrame, names: Sequence[str]) -> list[Column]:
+    """The named columns, fit to be sent to Python. A missing one is refused by name.
+
+    They are named by position, since ``mapInArrow`` parses the names that it is given. A Vector becomes a plain
+    struct, since its own fields are declared never null, which Arrow rejects when the Vector is.
+    """
+    require_columns(frame.columns, names)
+    vectors = {field.name for field in frame.schema if isinstance(field.dataType, VectorUDT)}
+    return [
+        (F.unwrap_udt(column(name)).cast(from_arrow_type(VECTOR)) if name in vectors else column(name)).alias(f"c{at}")
+        for at, name in enumerate(names)
+    ]
 
 
 def frame_layout(
@@ -56,13 +61,15 @@ def frame_layout(
     schema = pa.schema([(field.name, _arrow_type(field.dataType)) for field in fields])
 
     def census_of(names: list[str]) -> Census | None:
-        chosen = select(frame, [*names, weight])
+        read = names if weight is None or weight in names else [*names, weight]
+        chosen = frame.select(arrow_columns(frame, read))
+        count = partial(_census, read, names, weight)
         if glance and all(kind_of(schema.field(name).type) == "array" for name in names):
-            first = take_census(chosen.limit(_GLANCE_ROWS).toArrow(), names, weight)
+            first = count(chosen.limit(_GLANCE_ROWS).toArrow())
             if all(len(tally.shapes) == 1 and not tally.nulls for tally in first.values()):
                 return first
         slots = task_slots(frame.sparkSession)
-        return reduce(chosen.coalesce(slots), slots, partial(_censuses, names, weight), merge_censuses, packed=False)
+        return reduce(chosen.coalesce(slots), slots, lambda rows: map(count, gathered(rows)), merge_censuses, False)
 
     shapes = {field.name: field.metadata["shape"] for field in fields if "shape" in (field.metadata or {})}
     with phase("inspecting"):
@@ -74,12 +81,10 @@ def frame_dataset(frame: DataFrame, layout: Layout) -> AbstractContextManager[Sp
     """The rows as a source for fitting, cached for the length of a ``with`` block."""
     if layout.label is None:
         raise InputError("the model does not know its label column")
-    return cached_dataset(select(frame, [*layout.names, layout.label, layout.weight]), layout.blocks)
-
-
-def _as_struct(name: str) -> Column:
-    # A Vector's own fields are declared never null, which Arrow rejects when the Vector is.
-    return F.unwrap_udt(column(name)).cast(_VECTOR).alias(name)
+    names = layout.training_names
+    return cached_dataset(
+        frame.select(arrow_columns(frame, names)), lambda rows: layout.blocks(rows.rename_columns(names))
+    )
 
 
 def _arrow_type(kind: T.DataType) -> pa.DataType:
@@ -89,5 +94,5 @@ def _arrow_type(kind: T.DataType) -> pa.DataType:
         return pa.binary()
 
 
-def _censuses(names: list[str], weight: str | None, batches: Iterator[pa.RecordBatch]) -> Iterator[Census]:
-    return (take_census(table, names, weight) for table in gathered(batches))
+def _census(read: list[str], names: list[str], weight: str | None, table: pa.Table) -> Census:
+    return take_census(table.rename_columns(read), names, weight)

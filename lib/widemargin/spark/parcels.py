@@ -4,7 +4,9 @@ A step is a function from the values of a partition to (address, value) pairs. T
 later shuffle. Parcels never outlive a job: stored models are not pickles.
 """
 
+import gc
 import pickle
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
@@ -99,6 +101,14 @@ def _run_step(
     except WidemarginError as error:  # as a value it keeps its type, and Spark does not retry what cannot succeed
         yield from _rows(0, error, chunk)
     deque(batches, maxlen=0)  # Spark reuses a worker only if it has read all of its input
+    _spare_libraries_from_collection(len(sys.modules))
+
+
+@cache
+def _spare_libraries_from_collection(_modules: int) -> None:
+    """Spark's worker collects garbage after every task, and walking numba's objects would double a short task."""
+    gc.collect()
+    gc.freeze()
 
 
 def _rows(address: int, value: Any, chunk: int | None) -> Iterator[pa.RecordBatch]:

@@ -3,7 +3,6 @@
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import pyarrow as pa
 from pyspark.ml.functions import array_to_vector
@@ -13,14 +12,12 @@ from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_type
 
 from widemargin.algorithms.model import Model
-from widemargin.algorithms.outputs import output_schema, score_table
+from widemargin.algorithms.outputs import OUTPUTS, output_schema, score_table
 from widemargin.core.errors import InputError
-from widemargin.spark.frames import column
-from widemargin.spark.shipping import Shipped, ship
+from widemargin.spark.frames import arrow_columns, column
+from widemargin.spark.shipping import ship
 from widemargin.tables.arrays import whole
-from widemargin.tables.layout import Layout, reasons, require_columns
-
-OUTPUTS = ("prediction", "predictedLabel", "rawPrediction", "probability")
+from widemargin.tables.layout import Layout, reasons
 
 
 def score(
@@ -62,7 +59,7 @@ def score(
 
 def mark_unusable(frame: DataFrame, layout: Layout, name: str = "reason") -> DataFrame:
     """The frame with a column that says why a row cannot be learnt from, and is null for the others."""
-    inputs = [*layout.names, *filter(None, [layout.label, layout.weight])]
+    inputs = layout.training_names
     extended, result = _with_struct(frame, inputs, partial(_reasons, layout), [pa.field("reason", pa.string())])
     return extended.withColumn(name, column(result)["reason"]).drop(result)
 
@@ -75,19 +72,28 @@ def _reasons(layout: Layout, table: pa.Table) -> pa.Table:
 
 
 def _with_struct(
-    frame: DataFrame, inputs: Sequence[str], compute: Callable[[pa.Table], pa.Table], fields: Sequence[pa.Field]
+    frame: DataFrame, inputs: list[str], compute: Callable[[pa.Table], pa.Table], fields: Sequence[pa.Field]
 ) -> tuple[DataFrame, str]:
     """The frame with a struct of ``fields`` computed from the ``inputs``, and the struct's name."""
-    require_columns(frame.columns, inputs)
-    name = f"widemargin_{uuid.uuid4().hex}"
-    struct = from_arrow_type(pa.struct(fields))
+    name, struct = f"widemargin_{uuid.uuid4().hex}", from_arrow_type(pa.struct(fields))
+    packed = F.struct(arrow_columns(frame, inputs))
     shipped = ship(frame.sparkSession, compute)  # the frame is lazy, so Spark frees this when nothing refers to it
-    schema = T.StructType([*frame.schema.fields, T.StructField(name, struct)])
-    return frame.mapInArrow(partial(_append, shipped, list(dict.fromkeys(inputs)), name), schema), name
+
+    def structs(batches: Iterator[pa.Array]) -> Iterator[pa.Array]:
+        return map(partial(_compute_struct, shipped.get(), inputs), batches)
+
+    def appended(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        function = partial(_compute_struct, shipped.get(), inputs)
+        return (batch.set_column(batch.num_columns - 1, name, function(batch.columns[-1])) for batch in batches)
+
+    if hasattr(F, "arrow_udf"):
+        return frame.withColumn(name, F.arrow_udf(structs, struct)(packed)), name
+    # Spark 4.0 has only pandas UDFs, which cannot tell NaN from null. So there, all columns pass through Python.
+    wide = frame.withColumn(name, packed).toDF(*(f"c{at}" for at in range(len(frame.columns) + 1)))
+    schema = T.StructType(wide.schema.fields[:-1]).add(name, struct)
+    return wide.mapInArrow(appended, schema).toDF(*frame.columns, name), name
 
 
-def _append(shipped: Shipped, inputs: list[str], name: str, batches: Iterator[pa.RecordBatch]) -> Iterator[Any]:
-    compute = shipped.get()
-    for batch in filter(len, batches):
-        result = compute(pa.Table.from_batches([batch.select(inputs)]))
-        yield batch.append_column(name, whole(result.to_struct_array()))
+def _compute_struct(compute: Callable[[pa.Table], pa.Table], inputs: list[str], rows: pa.StructArray) -> pa.Array:
+    result = compute(pa.Table.from_arrays(rows.flatten(), inputs))
+    return pa.StructArray.from_arrays([whole(values) for values in result.columns], result.column_names)

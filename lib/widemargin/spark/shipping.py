@@ -1,4 +1,4 @@
-"""All that differs between classic Spark and Spark Connect: how state reaches executors, and how many cores they have."""
+"""All that differs between classic Spark and Spark Connect: how state reaches executors, and how cores are counted."""
 
 import pickle
 import tempfile

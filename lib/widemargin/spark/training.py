@@ -10,6 +10,7 @@ from widemargin.algorithms import fitting
 from widemargin.algorithms.model import Model
 from widemargin.algorithms.params import make_params
 from widemargin.algorithms.registry import algorithm
+from widemargin.core.errors import InputError
 from widemargin.spark.frames import frame_dataset, frame_layout
 
 
@@ -27,6 +28,8 @@ def fit(
     ``origin`` holds what a reader needs to read later files in the same way. It is kept in ``model.layout.origin``.
     """
     params = make_params(algorithm(name).params, settings)
+    if params.kernel == "precomputed":
+        raise InputError('kernel="precomputed" needs rows in a fixed order, which a DataFrame does not have')
     # Which rows are skipped as ragged must not depend on which come first.
     layout = frame_layout(frame, label, features, weight, glance=params.on_invalid == "error")
     layout = replace(layout, origin=dict(origin or {}))

@@ -13,7 +13,10 @@ from widemargin.core.matrices import Matrix, canonical, is_sparse
 #: For each cause, which rows it makes unusable.
 Faults: TypeAlias = dict[str, np.ndarray]
 
-_VECTOR_FIELDS = ["type", "size", "indices", "values"]
+#: How Spark keeps a Vector. Type 0 is sparse, and type 1 is dense and has only values.
+VECTOR = pa.struct(
+    {"type": pa.int8(), "size": pa.int32(), "indices": pa.list_(pa.int32()), "values": pa.list_(pa.float64())}
+)
 
 
 def is_number(kind: pa.DataType) -> bool:
@@ -21,13 +24,16 @@ def is_number(kind: pa.DataType) -> bool:
     return types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind) or types.is_decimal(kind)
 
 
+def number_kind(kind: pa.DataType) -> str:
+    return "boolean" if pa.types.is_boolean(kind) else "integer" if pa.types.is_integer(kind) else "float"
+
+
 def is_list(kind: pa.DataType) -> bool:
     return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
 
 
 def is_vector(kind: pa.DataType) -> bool:
-    """Whether this is the struct in which Spark keeps a dense or sparse Vector."""
-    return pa.types.is_struct(kind) and [field.name for field in kind] == _VECTOR_FIELDS
+    return pa.types.is_struct(kind) and kind.names == VECTOR.names
 
 
 def is_array(kind: pa.DataType) -> bool:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from widemargin.core.errors import InputError
 from widemargin.core.progress import log
-from widemargin.tables.arrays import is_array, is_number, shapes, whole
+from widemargin.tables.arrays import is_array, is_number, number_kind, shapes, whole
 from widemargin.tables.columns import ArrayColumn, CategoryColumn, Column, NumberColumn, TimeColumn
 from widemargin.tables.layout import Layout, require_columns, weights
 
@@ -178,8 +178,8 @@ def _choose(name: str, kind: pa.DataType, tally: Tally, named: bool, shape: Sequ
             return CategoryColumn(name, values) if values else "it holds a great many values, none of them frequent"
         case "time":
             periods = (365.2425, 7.0) if pa.types.is_date(kind) else (365.2425, 7.0, 1.0)
-            return TimeColumn(name, tally.mean, tally.nulls > 0, periods)
-    return NumberColumn(name, tally.mean, tally.nulls > 0)
+            return TimeColumn(name, "float", tally.mean, tally.nulls > 0, periods)
+    return NumberColumn(name, number_kind(kind), tally.mean, tally.nulls > 0)
 
 
 def _is_id(name: str, kind: pa.DataType, tally: Tally) -> bool:

@@ -40,6 +40,7 @@ class NumberColumn:
     """A number or a boolean. A null becomes ``fill``, and is flagged in a column of its own if training saw any."""
 
     name: str
+    holds: str  # "boolean", "integer" or "float" in training, for a served model's signature
     fill: float
     flags_nulls: bool
 

@@ -1,6 +1,5 @@
 """How a table's rows become a model's numeric rows. The layout is stored with the model."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -39,6 +38,11 @@ class Layout:
         return [column.name for column in self.columns]
 
     @property
+    def training_names(self) -> list[str]:
+        """The columns that training reads."""
+        return list(dict.fromkeys([*self.names, *filter(None, [self.label, self.weight])]))
+
+    @property
     def width(self) -> int:
         return sum(column.width for column in self.columns)
 
@@ -74,7 +78,7 @@ class Layout:
 
     def labelled(self, table: pa.Table) -> tuple[Matrix, np.ndarray, np.ndarray, Faults]:
         """The numeric rows, labels, weights and faults."""
-        require_columns(table.column_names, filter(None, [self.label, self.weight]))
+        require_columns(table.column_names, self.training_names)
         X, faults = self.encode(table)
         y, no_label = _labels(whole(table[self.label]))
         w = np.ones(len(table)) if self.weight is None else weights(table, self.weight)
@@ -94,12 +98,16 @@ class Layout:
 
     def pieces(self, table: pa.Table) -> list[pa.Table]:
         """The table in slices whose numeric rows are of bounded size."""
-        # A sparse Vector holds far fewer values than its width.
-        values = min(
-            self.width, self.width - sum(map(math.prod, self.arrays.values())) + table.nbytes // max(1, len(table))
-        )
+        plain = sum(column.width for column in self.columns if not isinstance(column, ArrayColumn))
+        # A sparse Vector holds far fewer values than its width, and no more than its bytes.
+        values = min(self.width, plain + table.nbytes // max(1, len(table)))
         most = min(BLOCK_ROWS, BLOCK_VALUES // max(1, values))
         return [table.slice(rows.start, rows.stop - rows.start) for rows in slices(len(table), most)]
+
+
+def array_layout(width: int) -> Layout:
+    """The layout through which a model that was fitted to a matrix reads a table."""
+    return Layout([ArrayColumn("features", (width,))])
 
 
 def require_columns(present: list[str], wanted: Iterable[str]) -> None:
