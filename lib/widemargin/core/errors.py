@@ -15,3 +15,7 @@ class FormatError(WidemarginError, ValueError):
 
 class BudgetError(WidemarginError, MemoryError):
     """The job cannot fit in ``memory_mb``."""
+
+
+class ConflictError(WidemarginError):
+    """Another run committed first. This one stored nothing, and running it again is safe."""

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +23,7 @@ MAX_CATEGORIES = 256
 _COUNTED_VALUES = 50_000
 #: In fewer rows than this, distinct values are no sign of an id.
 _ID_ROWS = 50
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|uuid))$|[a-z](Id|ID)$")
+ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|uuid))$|[a-z](Id|ID)$")
 
 
 @dataclass(frozen=True)
@@ -80,11 +81,12 @@ def choose_layout(
     features: Sequence[str] | None = None,
     label: str | None = None,
     weight: str | None = None,
-    known_shapes: Mapping[str, Sequence[int]] | None = None,
+    metadata: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> Layout:
     """The layout of the named ``features``, or else of every other column that can serve as one.
 
-    ``census_of`` counts the given columns over the rows, and returns None if there are no rows.
+    ``census_of`` counts the given columns over the rows, and returns None if there are no rows. An array
+    column's ``metadata`` may give its ``shape`` and ``fingerprint``.
     """
     names = [name for name in schema.names if name not in (label, weight)] if features is None else list(features)
     require_columns(schema.names, [*filter(None, [label, weight]), *names])
@@ -100,7 +102,7 @@ def choose_layout(
         if census is None or not census[counted[0]].rows:
             raise InputError("there are no rows to learn from (rows of zero weight do not count)")
         for name in counted:
-            choice = _choose(name, types[name], census[name], features is not None, (known_shapes or {}).get(name))
+            choice = _choose(name, types[name], census[name], features is not None, (metadata or {}).get(name, {}))
             if isinstance(choice, str):
                 left_out[name] = choice
             else:
@@ -161,7 +163,7 @@ def _merge(parts: Sequence[Tally]) -> Tally:
     )
 
 
-def _choose(name: str, kind: pa.DataType, tally: Tally, named: bool, shape: Sequence[int] | None) -> Column | str:
+def _choose(name: str, kind: pa.DataType, tally: Tally, named: bool, metadata: Mapping[str, Any]) -> Column | str:
     """The column's encoding, or why it has none."""
     if tally.nulls == tally.rows and not (named and kind_of(kind) != "array"):
         return "it holds only nulls"
@@ -172,7 +174,10 @@ def _choose(name: str, kind: pa.DataType, tally: Tally, named: bool, shape: Sequ
             usual = max(tally.shapes, key=lambda size: (math.prod(size) > 0, tally.shapes[size], size))
             if not math.prod(usual):
                 return "its arrays are empty"
-            return ArrayColumn(name, tuple(shape) if shape and math.prod(shape) == math.prod(usual) else usual)
+            shape = tuple(metadata.get("shape", usual))
+            return ArrayColumn(
+                name, shape if math.prod(shape) == math.prod(usual) else usual, metadata.get("fingerprint")
+            )
         case "category":
             values = _categories(tally, named)
             return CategoryColumn(name, values) if values else "it holds a great many values, none of them frequent"
@@ -186,7 +191,7 @@ def _is_id(name: str, kind: pa.DataType, tally: Tally) -> bool:
     """Whether values hardly repeat. Integers may be measurements, so they must also count up or be named like an id."""
     if tally.frequent is None or tally.rows < _ID_ROWS or tally.repeats + tally.nulls > 0.02 * tally.rows:
         return False
-    return not pa.types.is_integer(kind) or tally.high - tally.low < 3 * tally.rows or bool(_ID_NAME.search(name))
+    return not pa.types.is_integer(kind) or tally.high - tally.low < 3 * tally.rows or bool(ID_NAME.search(name))
 
 
 def _categories(tally: Tally, named: bool) -> list[str | None]:

@@ -1,0 +1,5 @@
+import sys
+
+from widemargin.cli.main import main
+
+sys.exit(main())

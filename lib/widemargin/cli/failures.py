@@ -1,0 +1,48 @@
+"""Any failure as one line and an exit code."""
+
+import re
+from enum import IntEnum
+
+from widemargin.core.errors import ConflictError, WidemarginError
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAILED = 1
+    BAD_INPUT = 2
+    REJECTED = 3  # stored, but the validation gate kept it from going live
+    CONFLICT = 4  # another run committed first
+    INTERRUPTED = 130
+
+
+_EXTRAS = {
+    **dict.fromkeys(["pyspark", "delta", "pandas", "duckdb"], "spark"),
+    "skimage": "images",
+    "matplotlib": "report",
+}
+#: Causes that lie deep in a JVM's stack trace, and what to say about each.
+_BURIED = {
+    r"No space left on device|Disk quota exceeded": "a disk is full; nothing was half-written, so free space and rerun",
+    r"OutOfMemoryError": "Spark ran out of memory: put --driver-memory 8g or --executor-memory 8g before the command",
+    r"No module named '(\w+)": "the executors' Python lacks {0}: install it there, or set spark.pyspark.python",
+    r"Py4JNetworkError|ConnectionRefusedError|Answer from Java side is empty": "Spark's JVM has stopped",
+}
+
+
+def explain(error: BaseException) -> tuple[str, Exit]:
+    if isinstance(error, KeyboardInterrupt):
+        return "interrupted", Exit.INTERRUPTED
+    if isinstance(error, WidemarginError):
+        code = Exit.BAD_INPUT if isinstance(error, ValueError | MemoryError) else Exit.FAILED
+        return str(error), Exit.CONFLICT if isinstance(error, ConflictError) else code
+    if isinstance(error, ModuleNotFoundError) and (extra := _EXTRAS.get((error.name or "").partition(".")[0])):
+        return f"{error.name} is not installed: install widemargin with its extra [{extra}]", Exit.FAILED
+    text = f"{type(error).__name__}: {error}"
+    if ours := re.search(r"widemargin\.core\.errors\.\w+: (.*)", text):  # raised on an executor
+        return ours[1], Exit.BAD_INPUT
+    for pattern, message in _BURIED.items():
+        if found := re.search(pattern, text):
+            return message.format(*found.groups()), Exit.FAILED
+    causes = re.findall(r"(?m)^(?:: |Caused by: |(?=[\w.]+(?:Error|Exception): ))(.+)", text) or text.splitlines()[:1]
+    said = dict.fromkeys([causes[min(1, len(causes) - 1)], causes[-1]])
+    return f"{'; '.join(cause[:400] for cause in said)} (--verbose shows more)", Exit.FAILED

@@ -1,0 +1,45 @@
+"""Write the input's rows with a stored model's predictions and its version."""
+
+from typing import Any
+
+from widemargin.cli.options import INPUT, MODE, NAME, ON_INVALID, READ, STORE, VERSION, Job, Option
+from widemargin.cli.stores import model_and_input
+
+OPTIONS = [
+    INPUT,
+    READ,
+    STORE,
+    NAME,
+    VERSION,
+    Option("output", "DEST", "a Delta table's path or name, or a .parquet, .csv or .jsonl file", required=True),
+    MODE,
+    ON_INVALID,
+]
+
+
+def run(job: Job) -> dict[str, Any]:
+    from pyspark.sql import functions as F
+
+    from widemargin.algorithms.outputs import OUTPUTS
+    from widemargin.core.errors import InputError
+    from widemargin.core.progress import phase
+    from widemargin.files.batches import FAULT
+    from widemargin.spark.scoring import score
+    from widemargin.spark.writers import check_destination, write
+
+    check_destination(job.output, job.mode, [job.input, job.store])
+    skips = job.on_invalid == "skip"
+    record, model, source = model_and_input(job, labelled=False, tolerant=skips)
+    outputs = [*OUTPUTS, *["unusable"] * skips]
+    if taken := {name.lower() for name in source.frame.columns} & {
+        name.lower() for name in [*outputs, "model_version"]
+    }:
+        raise InputError(f"{job.input} already has a column named {min(taken)}, which predict writes")
+    scored = score(model, source.frame, dict(zip(outputs, outputs)), job.on_invalid, vectors=False)
+    if skips:
+        readable = {name: F.when(F.col(FAULT).isNull(), F.col(name)) for name in OUTPUTS if name in scored.columns}
+        scored = scored.withColumns(readable | {"unusable": F.coalesce(FAULT, "unusable")}).drop(FAULT)
+    with phase("scoring"):
+        rows = source.frame.count()
+        output = write(scored.withColumn("model_version", F.lit(record.version).cast("long")), job.output, job.mode)
+    return {"name": record.name, "version": record.version, "rows": rows, "output": output.text}

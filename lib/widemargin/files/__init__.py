@@ -1,0 +1,1 @@
+"""Text files as people save them, turned into typed Arrow batches. Nothing here needs Spark."""

@@ -1,0 +1,116 @@
+"""A Delta table at a path or in the catalog, and appends of which exactly one can win."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, Row, SparkSession
+
+from widemargin.core.errors import ConflictError, WidemarginError
+from widemargin.core.progress import log
+from widemargin.spark.locations import Location, has_delta_log
+
+_ABSENT = re.compile(r"PATH_NOT_FOUND|NOT_FOUND|DOES_NOT_EXIST|DELTA_MISSING_DELTA_TABLE|DELTA_SCHEMA_NOT_SET")
+_LOST = re.compile(r"ConcurrentTransactionException|DELTA_CONCURRENT_TRANSACTION")
+#: Two runs made or altered the table at once, whatever they wrote.
+_RETRY = re.compile(r"(Protocol|Metadata)ChangedException|DELTA_(PROTOCOL|METADATA)_CHANGED|ALREADY_EXISTS")
+_ATTEMPTS = 32
+
+
+@dataclass(frozen=True)
+class DeltaTable:
+    """Each call that reaches the table costs about a second, however small the table is."""
+
+    spark: SparkSession
+    location: Location
+
+    def read(self, **options: Any) -> DataFrame:
+        reader = self.spark.read.format("delta").options(**options)
+        return reader.table(self.location.text) if self.location.is_table else reader.load(self.location.uri)
+
+    def read_if_present(self) -> DataFrame | None:
+        if self.location.local and not has_delta_log(self.location.local):
+            return None
+        try:
+            frame = self.read()
+            return frame if frame.columns else None  # Spark Connect looks only when it is asked for the columns
+        except AnalysisException as error:
+            if _ABSENT.search(str(error)):
+                return None
+            raise
+
+    def sql(self, statement: str) -> DataFrame:
+        """Run a statement in which TABLE stands for this table."""
+        return self.spark.sql(statement.replace("TABLE", self.location.sql, 1))
+
+    def identity(self) -> str:
+        """Differs for a table that was dropped and made again."""
+        return self.sql("DESCRIBE DETAIL TABLE").select("id").collect()[0].id
+
+    def commits(self, limit: int) -> list[Row]:
+        """The last commits that the log still holds, the newest first."""
+        history = self.sql(f"DESCRIBE HISTORY TABLE LIMIT {limit}")
+        return history.select("version", "operation", "operationParameters").collect()
+
+    def write(self, frame: DataFrame, mode: str = "append", options: Mapping[str, Any] | None = None) -> None:
+        """One commit, which makes the table if need be. Options named ``delta.*`` count only then."""
+        writer = frame.write.format("delta").mode(mode).options(**(options or {}))
+        if any(re.search(r"[ ,;{}()\n\t=]", name) for name in frame.columns):
+            writer = writer.option("delta.columnMapping.mode", "name")
+        if not self.location.is_table:
+            writer.save(self.location.uri)
+            return
+        if self.spark.conf.get("spark.sql.catalogImplementation", None) == "in-memory":
+            log.warning("this session has no metastore, so the name %s is lost when it ends: use a path", self.location)
+        writer.saveAsTable(self.location.text)
+
+    def append_once(
+        self,
+        rows: Callable[[int], DataFrame],
+        writer: str,
+        parent: int,
+        run_id: str,
+        runs_since: Callable[[int], list[str]],
+        options: Mapping[str, Any],
+    ) -> int:
+        """Append the generation after ``parent`` unless another run has, and return its number.
+
+        Delta lets one commit have a given ``writer`` and generation, and skips later ones in silence. So
+        ``runs_since`` reads back the ids of the runs whose rows have a generation above ``parent``.
+        """
+        step = 1
+        for _ in range(_ATTEMPTS):
+            generation = parent + step
+            try:
+                self.write(rows(generation), options={**options, "txnAppId": writer, "txnVersion": generation})
+            except Exception as error:  # Delta's conflicts have no common class in Python
+                if _RETRY.search(text := f"{type(error).__name__} {error}"):
+                    continue
+                if not _LOST.search(text):
+                    raise
+            if run_id in (runs := runs_since(parent)):
+                return generation
+            if runs:
+                raise ConflictError(f"another run committed to {self.location} first, so this one stored nothing")
+            step *= 2  # the marker of a generation outlives its rows, if someone deleted them or restored the table
+        raise WidemarginError(f"{self.location} did not accept the commit in {_ATTEMPTS} attempts")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep out other processes: on a local disk, Delta's commit is not atomic between them."""
+        if (folder := self.location.local) is None or "DATABRICKS_RUNTIME_VERSION" in os.environ:
+            yield
+            return
+        import fcntl
+
+        folder.mkdir(parents=True, exist_ok=True)
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(handle)

@@ -1,0 +1,227 @@
+"""An input as a DataFrame: a table, Parquet, or text files. Small local files are checked before Spark starts."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from widemargin.core.errors import InputError
+from widemargin.core.progress import log, phase
+from widemargin.files import batches
+from widemargin.files.batches import FAULT, FILE, LINE, WRITTEN
+from widemargin.files.census import take_census
+from widemargin.files.columns import Wanted
+from widemargin.files.libsvm import FEATURES
+from widemargin.files.listing import File, one_format, sniffed_format
+from widemargin.files.options import ReadOptions
+from widemargin.files.plan import make_plan
+from widemargin.spark.delta_table import DeltaTable
+from widemargin.spark.file_frames import Files
+from widemargin.spark.frames import column
+from widemargin.spark.locations import Location, has_delta_log, locate
+from widemargin.spark.session import session
+from widemargin.tables.columns import ArrayColumn, CategoryColumn, NumberColumn, TimeColumn
+from widemargin.tables.layout import Layout
+
+#: The column in which ``ingest`` notes where a row came from.
+PROVENANCE = "_ingest"
+#: The key of a LIBSVM column's index base, in its metadata and in a layout's ``origin``.
+BASE = "libsvm_base"
+
+_COLUMN_KINDS = {
+    ArrayColumn: ["list"],
+    CategoryColumn: ["text"],
+    NumberColumn: ["whole", "boolean", "number"],
+    TimeColumn: ["date", "timestamp"],
+}
+_TYPE_KINDS = {
+    r"(tiny|small|big)?int": "whole",
+    r"float|double|decimal.*": "number",
+    "boolean": "boolean",
+    "date": "date",
+    "timestamp.*": "timestamp",
+    "array.*": "list",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """An input's rows. Those of a Delta table are pinned to one version."""
+
+    frame: DataFrame
+    location: Location
+    format: str
+    table_id: str | None = None
+    version: int | None = None
+
+    @property
+    def origin(self) -> dict[str, int]:
+        """What a model must keep to read later LIBSVM files in the same way."""
+        bases = [field.metadata[BASE] for field in self.frame.schema if BASE in field.metadata]
+        return {BASE: bases[0]} if bases else {}
+
+
+def kind_of_type(sql_type: str) -> str:
+    """The kind of text cells that a column of a Spark type takes."""
+    return next((kind for pattern, kind in _TYPE_KINDS.items() if re.fullmatch(pattern, sql_type)), "text")
+
+
+def wanted_by(layout: Layout, labelled: bool, tolerant: bool = False) -> Wanted:
+    """The columns that a model reads, as it saw them in training."""
+    kinds = {item.name: _COLUMN_KINDS[type(item)] for item in layout.columns}
+    required = list(kinds)
+    if layout.label:
+        kind = kind_of_type(layout.label_type or "string")
+        kinds[layout.label] = ["whole", "number"] if kind in ("whole", "number") else [kind]
+        required += [layout.label] * labelled
+    width = layout.views[FEATURES] if FEATURES in layout.arrays else ()
+    return Wanted(required, kinds, False, tolerant, layout.origin.get(BASE), len(width) or None, trim=True)
+
+
+def read(where: str, wanted: Wanted | None = None, options: ReadOptions | None = None) -> Source:
+    """Read a path or a table name.
+
+    With ``wanted.tolerant``, the frame has a column ``FAULT`` that says why a row could not be read.
+    """
+    wanted, options = wanted or Wanted(), options or ReadOptions()
+    location = locate(where)
+    if location.local and not location.local.exists() and re.fullmatch(r"\w+", where):
+        location = locate(where, session())
+    if location.is_table and not session().catalog.tableExists(location.text):
+        raise InputError(f"{where} is neither a file nor a table")
+    if _is_delta(location, options):
+        source = read_delta(location)
+    elif location.is_table:
+        source = Source(session().table(location.text), location, "table")
+    else:
+        source = read_files(Files.at(location), wanted, options)
+    frame = matched(source.frame.drop(FILE, LINE, WRITTEN), wanted, location)
+    if wanted.tolerant and FAULT not in frame.columns:
+        frame = frame.withColumn(FAULT, F.lit(None).cast("string"))
+    return replace(source, frame=frame if wanted.tolerant else frame.drop(FAULT))
+
+
+def without_faults(source: Source) -> Source:
+    """Leave out the rows that a tolerant reading marked, and say how many there were."""
+    if FAULT not in source.frame.columns:
+        return source
+    found = source.frame.select(F.count(FAULT), F.min(FAULT)).collect()[0]
+    if found[0]:
+        log.warning("%d rows that cannot be read are left out, such as one with %s", *found)
+    return replace(source, frame=source.frame.where(F.col(FAULT).isNull()).drop(FAULT))
+
+
+def read_delta(location: Location) -> Source:
+    table = DeltaTable(session(), location)
+    identity, version = table.identity(), table.commits(1)[0].version
+    return Source(table.read(versionAsOf=version), location, "delta", identity, version)
+
+
+def matched(frame: DataFrame, wanted: Wanted, location: Location) -> DataFrame:
+    """The frame with the wanted columns under the caller's names, and without ``ingest``'s own."""
+    frame = frame.drop(PROVENANCE)
+    wanted.check([name for name in frame.columns if name not in batches.ORIGIN.names], location.text)
+    names = list(wanted.spelling(frame.columns).values())
+    return frame if names == frame.columns else frame.toDF(*names)
+
+
+def data_files(found: Files, options: ReadOptions) -> tuple[Files, str | None]:
+    """The files of one format, and that format if it was given or their names state it."""
+    form, files = one_format(found.files, options.format)
+    return replace(found, files=files), form
+
+
+def read_files(found: Files, wanted: Wanted, options: ReadOptions) -> Source:
+    """The rows of files, with the columns ``FILE``, ``LINE``, ``FAULT`` and ``WRITTEN`` beside their own."""
+    files, form = data_files(found, options)
+    if not any(file.size for file in files.files):
+        raise InputError(f"{files.location} is empty" if files.files else f"{files.location} holds no files to read")
+    form = form or replace(files, files=[max(files.files, key=lambda file: file.size)]).each(sniffed_format)[0]
+    if form == "parquet":
+        return Source(_parquet(files, wanted), files.location, form)
+    with phase("checking the files"):
+        plan = make_plan(files.each(partial(take_census, form=form, options=options)), form, options, wanted)
+    if not plan.kinds:
+        raise InputError(f"{files.location} holds no rows")
+    schema = from_arrow_schema(batches.schema(plan))
+    if form == "libsvm":
+        vectors = T.StructField(FEATURES, VectorUDT(), metadata={BASE: plan.base, "shape": [plan.width]})
+        schema = T.StructType([vectors if field.name == FEATURES else field for field in schema])
+    return Source(files.frame(partial(batches.batches, plan=plan), schema), files.location, form)
+
+
+def _is_delta(location: Location, options: ReadOptions) -> bool:
+    if options.format not in (None, "delta") and not location.is_table:
+        return False
+    if location.local:
+        found = has_delta_log(location.local)
+    elif location.is_table:
+        described = session().sql(f"DESCRIBE EXTENDED {location.sql}").collect()
+        found = any(row[0] == "Provider" and row[1].lower() == "delta" for row in described)
+    else:
+        found = DeltaTable(session(), location).read_if_present() is not None
+    if options.format == "delta" and not found:
+        raise InputError(f"{location} is not a Delta table")
+    return found
+
+
+def _parquet(files: Files, wanted: Wanted) -> DataFrame:
+    schema, location = pa.schema([]), files.location
+    partitioned = location.local is None or any("=" in file.path.removeprefix(location.text) for file in files.files)
+    if location.is_plain_path:
+        schema = _parquet_schema(files.files[0])
+        if not partitioned:
+            wanted.check(schema.names, files.files[0].path)
+    if any(pa.types.is_timestamp(kind) and kind.unit == "ns" for kind in schema.types):
+        coarse = pa.schema([*map(_in_microseconds, schema), batches.ORIGIN.field(FILE)])
+        frame = files.frame(partial(_parquet_batches, coarse), from_arrow_schema(coarse))
+    else:
+        reader = session().read.option("mergeSchema", len(files.files) > 1)
+        if partitioned and not re.search(r"[*?]|\.parquet$", location.text):
+            reader = reader.option("basePath", location.uri)
+        path = F.url_decode(F.replace(F.col("_metadata.file_path"), F.lit("+"), F.lit("%2B")))
+        frame = reader.parquet(*files.uris)
+        frame = frame.withColumn(FILE, F.regexp_replace(path, "^file:/+", "/") if location.is_plain_path else path)
+    for name, shape in _shapes(schema).items():
+        frame = frame.withColumn(name, column(name).alias(name, metadata={"shape": shape}))
+    absent = {LINE: "long", FAULT: "string", WRITTEN: "string"}
+    return frame.withColumns({name: F.lit(None).cast(kind) for name, kind in absent.items()})
+
+
+def _parquet_schema(file: File) -> pa.Schema:
+    try:
+        return pq.read_schema(file.path)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{file.path} cannot be read as Parquet: {error}") from error
+
+
+def _in_microseconds(field: pa.Field) -> pa.Field:
+    """pandas writes nanoseconds, which Spark cannot read. Spark has no unsigned or dictionary types either."""
+    kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    if pa.types.is_timestamp(kind):
+        return field.with_type(pa.timestamp("us", "UTC"))
+    return field.with_type(pa.int64() if pa.types.is_unsigned_integer(kind) else kind)
+
+
+def _parquet_batches(schema: pa.Schema, file: File) -> Iterator[pa.RecordBatch]:
+    for batch in pq.ParquetFile(file.path).iter_batches():
+        Wanted(schema.names[:-1]).check(batch.schema.names, file.path)
+        yield batch.append_column(FILE, pa.repeat(file.path, len(batch))).select(schema.names).cast(schema, safe=False)
+
+
+def _shapes(schema: pa.Schema) -> dict[str, list[int]]:
+    """The file's metadata may give each list column the shape of a sample: ``shape`` = {"pixels": [28, 28]}."""
+    try:
+        given = json.loads((schema.metadata or {})[b"shape"])
+        return {name: [int(size) for size in given[name]] for name in schema.names if name in given}
+    except (KeyError, TypeError, ValueError):  # the key is absent, or another program's
+        return {}
