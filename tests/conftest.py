@@ -1,6 +1,10 @@
 """Fixtures that the whole suite shares."""
 
+import os
+
 import pytest
+
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # the tests talk to nobody
 
 
 @pytest.fixture(scope="session")
@@ -12,6 +16,8 @@ def spark(tmp_path_factory):
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
         "spark.sql.session.timeZone": "UTC",
         "spark.driver.memory": "2g",
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": "0",
         # Jobs this short are over before the optimising compiler repays its work.
         "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:TieredStopAtLevel=1",
     }

@@ -6,7 +6,7 @@ from typing import Any
 from widemargin.algorithms.registry import ESTIMATORS
 
 # Names load on first use, so that the launcher can read the settings without pyspark.
-__all__ = [name + suffix for name in ESTIMATORS.values() for suffix in ("", "Model")]
+__all__ = [name + suffix for name in ESTIMATORS.values() for suffix in ("", "Model")] + ["fit_auto"]
 
 
 def __getattr__(name: str) -> Any:

@@ -71,9 +71,10 @@ def frame_layout(
         slots = task_slots(frame.sparkSession)
         return reduce(chosen.coalesce(slots), slots, lambda rows: map(count, gathered(rows)), merge_censuses, False)
 
-    shapes = {field.name: field.metadata["shape"] for field in fields if "shape" in (field.metadata or {})}
     with phase("inspecting"):
-        layout = choose_layout(schema, census_of, features, label, weight, shapes)
+        layout = choose_layout(
+            schema, census_of, features, label, weight, {field.name: field.metadata for field in fields}
+        )
     return replace(layout, label_type=frame.schema[label].dataType.simpleString())
 
 
@@ -81,16 +82,30 @@ def frame_dataset(frame: DataFrame, layout: Layout) -> AbstractContextManager[Sp
     """The rows as a source for fitting, cached for the length of a ``with`` block."""
     if layout.label is None:
         raise InputError("the model does not know its label column")
+    require_same_vocabulary(frame, layout)
     names = layout.training_names
     return cached_dataset(
         frame.select(arrow_columns(frame, names)), lambda rows: layout.blocks(rows.rename_columns(names))
     )
 
 
+def require_same_vocabulary(frame: DataFrame, layout: Layout) -> None:
+    """Image features from another vocabulary have the right widths, and would be scored wrongly in silence."""
+    given = {field.name: field.metadata.get("fingerprint") for field in frame.schema}
+    for own in layout.columns:
+        if len({getattr(own, "fingerprint", None), given.get(own.name)} - {None}) > 1:
+            raise InputError(
+                f"the column {own.name} was extracted with another vocabulary than the model's: "
+                "pass the model's to extract --vocabulary"
+            )
+
+
 def _arrow_type(kind: T.DataType) -> pa.DataType:
+    if isinstance(kind, T.TimestampType):  # Spark's conversion wants a time zone, under a name that varies by release
+        return pa.timestamp("us", "UTC")
     try:
         return to_arrow_type(kind)
-    except TypeError:  # such a column cannot be a feature, like a binary one
+    except (TypeError, AssertionError):  # such a column cannot be a feature, like a binary one
         return pa.binary()
 
 

@@ -153,6 +153,23 @@ class Classifier(_Stage, ml.Estimator, DefaultParamsReadable):
         return self._copyValues(fitted)
 
 
+def fit_auto(
+    dataset: DataFrame,
+    *,
+    labelCol: str = "label",
+    featuresCol: str | list[str] | None = None,
+    weightCol: str | None = None,
+    time_budget: float | None = None,
+    **params: Any,
+) -> ClassifierModel:
+    """Choose a method, its scaling, gamma and C, and fit it. See :func:`widemargin.fit_auto`."""
+    if featuresCol is None and "features" in dataset.columns:
+        featuresCol = "features"
+    features = [featuresCol] if isinstance(featuresCol, str) else featuresCol
+    model = training.fit("auto", dataset, params, labelCol, features, weightCol, time_budget=time_budget)
+    return globals()[f"{ESTIMATORS[model.algorithm]}Model"].fromLocal(model)
+
+
 def _kernel_weights(self: ClassifierModel) -> DataFrame:
     """One row for each label, cluster and kernel, with the cluster's share of the rows and the kernel's weight."""
     from widemargin.algorithms.mkl.weight_table import weight_table

@@ -14,7 +14,7 @@ from pyspark.sql.pandas.types import from_arrow_type
 from widemargin.algorithms.model import Model
 from widemargin.algorithms.outputs import OUTPUTS, output_schema, score_table
 from widemargin.core.errors import InputError
-from widemargin.spark.frames import arrow_columns, column
+from widemargin.spark.frames import arrow_columns, column, require_same_vocabulary
 from widemargin.spark.shipping import ship
 from widemargin.tables.arrays import whole
 from widemargin.tables.layout import Layout, reasons
@@ -39,6 +39,7 @@ def score(
     vectors : bool
         Whether scores and probabilities are Vectors or arrays.
     """
+    require_same_vocabulary(frame, model.layout)
     available = output_schema(model)
     wanted = dict(zip(OUTPUTS, OUTPUTS)) if outputs is None else outputs
     fields = [field for field in available if field.name in wanted]

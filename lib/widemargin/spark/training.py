@@ -6,10 +6,8 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from widemargin.algorithms import fitting
+from widemargin.algorithms import auto, fitting
 from widemargin.algorithms.model import Model
-from widemargin.algorithms.params import make_params
-from widemargin.algorithms.registry import algorithm
 from widemargin.core.errors import InputError
 from widemargin.spark.frames import frame_dataset, frame_layout
 
@@ -22,18 +20,21 @@ def fit(
     features: Sequence[str] | None = None,
     weight: str | None = None,
     origin: Mapping[str, Any] | None = None,
+    time_budget: float | None = None,
 ) -> Model:
-    """Fit the named method. Without ``features``, every other column that can be a feature is one.
+    """Fit the named method, or "auto". Without ``features``, every other column that can be a feature is one.
 
     ``origin`` holds what a reader needs to read later files in the same way. It is kept in ``model.layout.origin``.
     """
-    params = make_params(algorithm(name).params, settings)
+    params = auto.checked(name, settings)
     if params.kernel == "precomputed":
         raise InputError('kernel="precomputed" needs rows in a fixed order, which a DataFrame does not have')
     # Which rows are skipped as ragged must not depend on which come first.
     layout = frame_layout(frame, label, features, weight, glance=params.on_invalid == "error")
     layout = replace(layout, origin=dict(origin or {}))
     with frame_dataset(frame, layout) as source:
+        if name == "auto":
+            return auto.fit(source, settings, layout, time_budget)
         return fitting.fit(name, source, settings, layout)
 
 

@@ -21,6 +21,7 @@ class ArrayColumn:
 
     name: str
     shape: tuple[int, ...]
+    fingerprint: str | None = None  # of the vocabulary with which the column was extracted from images
 
     @property
     def width(self) -> int:
