@@ -17,7 +17,7 @@ class Exit(IntEnum):
 
 _EXTRAS = {
     **dict.fromkeys(["pyspark", "delta", "pandas", "duckdb"], "spark"),
-    "skimage": "images",
+    **dict.fromkeys(["skimage", "PIL"], "images"),
     "matplotlib": "report",
 }
 #: Causes that lie deep in a JVM's stack trace, and what to say about each.

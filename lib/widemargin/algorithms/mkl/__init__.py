@@ -104,7 +104,7 @@ def _cache_bytes(params: MKLParams) -> float:
 
 def _learn_weights(start: MKLMachine, stack: KernelStack, training: Training, params: MKLParams) -> MKLMachine:
     with phase("learning weights"):
-        found = training.data.run(partial(_learn_problem, start, stack, params), range(len(start.weights)))
+        found = training.data.run(partial(_learn_problem, start, stack, params), range(len(start.weights)), waves=1)
     return replace(
         start,
         weights=np.array([learnt.weights for learnt in found]),

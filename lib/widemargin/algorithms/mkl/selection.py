@@ -64,7 +64,7 @@ def held_out_loss(
     rough = replace(params, tol=max(params.tol, 0.02), weight_tol=max(params.weight_tol, 0.005))
     path = [(candidate.cluster, len(candidate.clusters), candidate.pull) for candidate in candidates]
     scores = np.zeros((len(candidates), len(rows), len(tasks) // _FOLDS))
-    found = data.run(partial(_fold_scores, stack, rows.y, rows.w, fold, path, rough), tasks)
+    found = data.run(partial(_fold_scores, stack, rows.y, rows.w, fold, path, rough), tasks, waves=1)
     for at, ((number, _), values) in enumerate(zip(tasks, found)):
         scores[:, fold == number, at % scores.shape[2]] = values
     own = rows.y[:, None] == np.arange(count)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from widemargin.algorithms.choose_scaling import choose_scaler, kernel_gamma
 from widemargin.algorithms.mkl.histograms import split_signs
@@ -47,20 +46,12 @@ def fit_view(spec: Spec, sample: Block) -> tuple[View, Profile]:
         factor = _level_weights(width, spec.levels) if spec.form == "pyramid" else None
         scaler = Scaler("none", width, factor=factor, sparse=True)
     else:
-        scaler = choose_scaler(profile, spec.params, lambda: replace(sample, X=X))
+        scaler = choose_scaler(profile, spec.params, lambda _: replace(sample, X=X))
     return View(spec.columns, spec.form, scaler), profile
 
 
 def view_gamma(spec: Spec, view: View, profile: Profile) -> float:
     return spec.sharpness * kernel_gamma(profile, view.scaler, spec.params)
-
-
-def side_by_side(parts: list[Matrix]) -> Matrix:
-    if len(parts) == 1:
-        return parts[0]
-    if any(map(is_sparse, parts)):
-        return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
-    return np.hstack(parts)
 
 
 def _select(X: Matrix, columns: np.ndarray | None) -> Matrix:
