@@ -23,23 +23,6 @@ def build(shape: str, sample: Block, class_weight: np.ndarray) -> list[Problem]:
     return [(tuple(sorted(order[node + 1 :])), (order[node],)) for node in range(len(order) - 1)]
 
 
-def grow(shape: str, splits: list[Problem], rows: Block, classes: int) -> tuple[list[Problem], list[int | None]]:
-    """Give each new class a node, and say which old node each node continues.
-
-    A chain gets a new root. In a balanced tree the class becomes the sibling of the one it is most confused with.
-    """
-    parents = list[int | None](range(len(splits)))
-    confused = confusion(rows, classes)
-    for new in range(len(splits) + 1, classes):
-        if shape != "balanced":
-            splits, parents = [(tuple(range(new)), (new,)), *splits], [None, *parents]
-            continue
-        twin = int(confused[new, :new].argmax())
-        splits = [(low + (new,) * (twin in low), high + (new,) * (twin in high)) for low, high in splits]
-        splits, parents = [*splits, ((twin,), (new,))], [*parents, None]
-    return splits, parents
-
-
 def class_distances(sample: Block) -> np.ndarray:
     """The patent's δ: the squared distance of two classes' means less their mean squared radii. Often negative."""
     means = group_means(sample.X, sample.y, sample.w)

@@ -152,5 +152,7 @@ class Algorithm:
     update: Callable[[Any, Training, Any], Machine]
     #: The most rows that ``Training.sample`` should hold.
     sample_rows: int = 20_000
+    #: Whether ``gamma="scale"`` on unscaled rows ignores weights, as it does in scikit-learn.
+    unweighted_gamma: bool = False
     #: Replaces the usual choice of scaling. It is given the profile, the parameters, the layout and that choice.
     scaler: Callable[[Profile, Any, Layout | None, Callable[[], Scaler]], Scaler] | None = None

@@ -34,16 +34,17 @@ def fit(
     layout: Layout | None = None,
     previous: Model | None = None,
     keep_scaling: bool = False,
+    found: Survey | None = None,
 ) -> Model:
     """Fit the named method to a source of :func:`~widemargin.core.blocks.source_block` blocks.
 
     A refit names the ``previous`` model, whose class indices it keeps. With ``keep_scaling`` it keeps its scaling and
-    gamma too, and so gives the model that updates approximate.
+    gamma too, and so gives the model that updates approximate. ``found`` is the source's survey, if it has been made.
     """
     method = algorithm(name)
     params = make_params(method.params, settings)
     with one_blas_thread(), timed_phases() as seconds:
-        found = read(source, params, method.sample_rows)
+        found = found or read(source, params, method.sample_rows)
         classes = count_classes(found, params, None if previous is None else previous.labels)
         rows = Rows(source, found, classes, params.random_state or 0)
         if previous is not None and keep_scaling:
@@ -53,9 +54,11 @@ def fit(
                 profile = rows.profile()
 
                 def usual() -> Scaler:
-                    return choose_scaler(profile, params, lambda: rows.unscaled_sample(SCALING_ROWS))
+                    return choose_scaler(profile, params, rows.unscaled_sample)
 
                 scaler = method.scaler(profile, params, layout, usual) if method.scaler else usual()
+            if method.unweighted_gamma and params.scaling == "none":
+                profile = replace(profile, moments=found.unweighted[0])
             kernel = Kernel(params.kernel, kernel_gamma(profile, scaler, params), params.degree, params.coef0)
         training = rows.training(scaler, kernel, layout)
         calibration = held_out_calibration(method, training, params) if params.probability else None

@@ -67,4 +67,4 @@ def update(machine: PairwiseMachine, training: Training, params: Params) -> Pair
     return fit(training, params, machine.margins)
 
 
-ALGORITHM = Algorithm(SVCParams, fit, update, sample_rows=5000)
+ALGORITHM = Algorithm(SVCParams, fit, update, sample_rows=5000, unweighted_gamma=True)

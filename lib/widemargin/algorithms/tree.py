@@ -17,7 +17,6 @@ from widemargin.algorithms.exact.cyclic import learn
 from widemargin.algorithms.exact.margins import Expansion, Margins, Problem
 from widemargin.algorithms.exact.pool import Plan
 from widemargin.algorithms.params import NON_NEGATIVE, Params, one_of, param
-from widemargin.core.blocks import join
 from widemargin.core.encoding import stored
 from widemargin.core.matrices import Matrix
 
@@ -88,11 +87,9 @@ def fit(training: Training, params: TreeParams) -> TreeMachine:
 
 
 def update(machine: TreeMachine, training: Training, params: TreeParams) -> TreeMachine:
-    """Only nodes above a class with new rows have anything to solve. A new class gets a new node."""
-    splits, parents = list(machine.splits), list[int | None](range(len(machine.splits)))
-    if training.n_classes > len(splits) + 1:
-        rows = join([machine.margins.rows, training.sample])
-        splits, parents = class_tree.grow(params.tree, splits, rows, training.n_classes)
+    """Only nodes above a class with new rows have anything to solve. A new class gets a new root."""
+    added = [(tuple(range(new)), (new,)) for new in range(training.n_classes - 1, len(machine.splits), -1)]
+    splits, parents = [*added, *machine.splits], [*[None] * len(added), *range(len(machine.splits))]
     return TreeMachine(learn(training, Plan(splits, parents, pre_extract=True), params, machine.margins), params.doubt)
 
 

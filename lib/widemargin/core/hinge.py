@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from widemargin.core.jit import jit
+from widemargin.core.thin import thin_adjoint, thin_product
 from widemargin.core.threads import parallel_map, parallel_slices, slices
 
 #: The share of its cost with which a row counts in the preconditioner: most rows are outside most margins.
@@ -25,20 +26,6 @@ def signs(y: np.ndarray, classes: int) -> np.ndarray:
 def slopes(values: np.ndarray, targets: np.ndarray, cost: np.ndarray) -> np.ndarray:
     """The loss's derivative with respect to each decision value."""
     return -2 * cost[:, None] * targets * np.maximum(1 - targets * values, 0)
-
-
-def thin_product(A: np.ndarray, B: np.ndarray) -> np.ndarray:
-    """``A @ B`` for a few columns B, in A's precision and on all cores."""
-    B = np.ascontiguousarray(B, A.dtype)
-    parts = parallel_slices(lambda rows: A[rows] @ B, len(A), A.shape[1] * (B.shape[1] + 16))
-    return np.concatenate(parts, dtype=np.float64)
-
-
-def thin_adjoint(A: np.ndarray, B: np.ndarray) -> np.ndarray:
-    """``A.T @ B`` for a few columns B, in A's precision and on all cores."""
-    B = np.ascontiguousarray(B, A.dtype)
-    parts = parallel_slices(lambda rows: B[rows].T @ A[rows], len(A), A.shape[1] * (B.shape[1] + 16))
-    return np.sum(parts, axis=0, dtype=np.float64).T
 
 
 class Hinge:

@@ -84,6 +84,12 @@ class Basis:
             parallel_slices(lambda rows: self._fill(X[rows], norms[rows], result[rows]), len(norms), work, most)
         return result
 
+    def from_dots(self, dots: np.ndarray) -> np.ndarray:
+        """``K(Z, Z)`` from ``Z @ Z.T``, which several kernels can share."""
+        values = dots.copy()
+        tiles.finish(values, self._kind, self._constants, self.norms, self.norms)
+        return values
+
     def product(self, X: "Matrix | Basis", coef: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """``K(X, Z) @ coef`` in float64, added to ``out`` if given. ``coef`` has shape (points, outputs)."""
         X, norms = self._rows(X)

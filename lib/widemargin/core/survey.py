@@ -31,6 +31,7 @@ class Survey:
 
     rows: Counter[Any] = field(default_factory=Counter)
     moments: dict[Any, Moments] = field(default_factory=dict)
+    unweighted: Sequence[Moments] = ()  # of all classes together, in parts to be merged
     sample: Sequence[SourceBlock] = ()
     complete: bool = True  # whether the sample holds every row
     widths: Counter[int] = field(default_factory=Counter)
@@ -70,9 +71,11 @@ def _summarise(block: SourceBlock) -> Survey:
     classes = group_indices(block.y)
     if len(classes) > MAX_CLASSES:
         return Survey(refusal=_TOO_MANY)
+    moments = {label: column_moments(block.X, block.w, rows) for label, rows in classes}
     return Survey(
         rows=Counter({label: len(rows) for label, rows in classes}),
-        moments={label: column_moments(block.X, block.w, rows) for label, rows in classes},
+        moments=moments,
+        unweighted=[*moments.values()] if (block.w == 1).all() else [column_moments(block.X, np.ones(len(block)))],
         sample=[block],
         widths=Counter({block.X.shape[1]: len(block)}),
         nonzeros=int(block.nonzeros.sum()),
@@ -90,6 +93,7 @@ def _merge(sample_rows: int, seed: int, parts: Sequence[Survey]) -> Survey:
     return Survey(
         rows=rows,
         moments={label: merge_moments([p.moments[label] for p in parts if label in p.moments]) for label in rows},
+        unweighted=[merge_moments([m for part in parts for m in part.unweighted])] if rows else [],
         sample=sample or blocks,
         complete=sample is None and all(part.complete for part in parts) if blocks else True,
         widths=sum((part.widths for part in parts), Counter[int]()),

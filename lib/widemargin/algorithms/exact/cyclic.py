@@ -14,7 +14,7 @@ import numpy as np
 from widemargin.algorithms.contract import Training
 from widemargin.algorithms.exact.margins import Margins
 from widemargin.algorithms.exact.pool import BAND, Plan, solve_pool
-from widemargin.algorithms.exact.thinning import thinned
+from widemargin.algorithms.exact.thinning import only_needed, thinned
 from widemargin.algorithms.params import Params
 from widemargin.core.blocks import Block, join
 from widemargin.core.errors import BudgetError
@@ -70,10 +70,13 @@ def _cycle(training: Training, plan: Plan, params: Params, budget: _Budget, marg
     capacity, cover = budget.capacity, max(8, min(_COVER, budget.capacity // (20 * training.n_classes)))
     new = _first_rows(training.drawn(), capacity // 4)
     counted = np.empty(0, np.uint64)  # rows of this input whose weight the working set already has
+    earlier = counted if margins is None else margins.rows.identity  # no scan would bring these back
     for _ in range(_MAX_ROUNDS):
         left = budget.left(capacity)
         margins = solve_pool(training.kernel, new, plan, params, left, margins, training.data.run, recheck=True)
-        margins = thinned(margins if len(margins.rows) < 0.7 * capacity else _without_band(margins), cover)
+        if len(margins.rows) > 0.7 * capacity:
+            margins = _without_band(margins)
+        margins = only_needed(margins, earlier)
         plan = Plan(plan.problems, range(len(plan.problems)))
         counted = np.intersect1d(np.concatenate([counted, new.identity]), margins.rows.identity)
         room = max(1, capacity - len(margins.rows))
@@ -81,9 +84,9 @@ def _cycle(training: Training, plan: Plan, params: Params, budget: _Budget, marg
         assert found is not None
         violators, near, wrong = found
         if len(violators) == 0:
-            if 0 < len(near) < room:  # they change nothing now, and are kept for updates
-                margins = thinned(solve_pool(training.kernel, near, plan, params, 0, margins), cover)
-            return margins
+            return _with_cover(
+                training, margins, near if len(near) < room else near.take(slice(0)), counted, params, cover
+            )
         log.info("%d support vectors; %d more rows are inside a margin", len(margins.support), len(violators))
         # Keys are uniform, so the last one taken tells how many distinct violators there are in all.
         outside = len(violators) * (2.0**64 / float(violators.key[-1]) if len(violators) >= room else 1)
@@ -96,6 +99,19 @@ def _cycle(training: Training, plan: Plan, params: Params, budget: _Budget, marg
             new = join([new, near])
     assert margins is not None
     raise budget.refusal(len(margins.support) * 1.5)
+
+
+def _with_cover(
+    training: Training, margins: Margins, near: Block, counted: np.ndarray, params: Params, cover: int
+) -> Margins:
+    """Add what changes nothing now and is kept for updates: the band, and the sample standing for all other rows."""
+    sample = training.sample
+    others = sample.take(~np.isin(sample.identity, np.concatenate([counted, near.identity])))
+    if len(near):
+        plan = Plan(margins.problems, range(len(margins.problems)))
+        margins = solve_pool(training.kernel, near, plan, params, 0, margins, training.data.run)
+    others = others.take(~np.isin(others.identity, margins.rows.identity))
+    return thinned(replace(margins, rows=join([margins.rows, others])), cover)
 
 
 def _first_rows(sample: Block, count: int) -> Block:

@@ -14,12 +14,14 @@ from widemargin.core.blocks import Block, distinct_rows, join
 from widemargin.core.gram import KernelGram
 from widemargin.core.kernels import Basis, Kernel
 from widemargin.core.kmeans import Centres
+from widemargin.core.matrices import size_in_bytes
 from widemargin.core.solver import Solution, solve
 from widemargin.core.threads import core_count, parallel_map
 
 #: A problem keeps the rows with ``y f`` below 1 + BAND, since new rows may push them inside the margin.
 BAND = 0.2
 _SEARCHED_ROWS = 1000  # of each side, in pre-extraction
+_WATCHED_BYTES = 200_000  # of each class
 _NONE = np.empty(0, np.intp)
 _sharing = threading.Lock()
 
@@ -56,22 +58,23 @@ def solve_pool(
 ) -> Margins:
     """Solve on the ``new`` distinct rows and those that ``old`` kept, with ``budget`` bytes for kernel rows.
 
-    A continued problem sees its own earlier members and the new rows; with ``recheck``, all the kept rows too.
+    A continued problem sees its earlier members, the new rows and some other kept rows; with ``recheck``, all.
     """
     pool, is_new = _pool(new, old)
     order = np.argsort(pool.y, kind="stable")
     sides = [side for problem in plan.problems for side in problem]
     edges = np.searchsorted(pool.y[order], np.arange(2 + max(map(max, sides), default=0)))
     by_class = [order[start:stop] for start, stop in zip(edges, edges[1:])]
-    new_by_class = [rows[is_new[rows]] for rows in by_class]
+    has_new = np.bincount(new.y, minlength=len(by_class)) > 0
+    watched = by_class if old is None or recheck else _watched(pool, by_class, is_new, old)
     starts = []
     for problem, parent in zip(plan.problems, plan.parents):
         classes = problem[0] + problem[1]
         if old is None or parent is None:
             starts.append(Start(problem, np.concatenate([by_class[c] for c in classes]), _NONE, _NONE, _NONE))
             continue
-        entries, seen = old.entries(parent), () if recheck else sum(old.problems[parent], ())
-        unseen = np.concatenate([(new_by_class if c in seen else by_class)[c] for c in classes])
+        entries, is_touched = old.entries(parent), has_new[list(classes)].any()
+        unseen = np.concatenate([watched[c] for c in classes]) if is_touched else _NONE
         starts.append(Start(problem, unseen, old.members[entries], old.beta[entries], old.residual[entries]))
     shares = old is None and len(starts) > 2 and all(len(side) == 1 for side in sides)
     task = _Solver(kernel, pool, params, budget, min(len(starts), core_count()), plan.pre_extract, shares)
@@ -90,6 +93,16 @@ def _pool(new: Block, old: Margins | None) -> tuple[Block, np.ndarray]:
     fresh = new.take(copies[rank[len(kept) :]] == 1)  # a new copy of a kept row only adds to its weight
     pool = join([replace(kept, w=total[rank[: len(kept)]]), fresh])
     return pool, np.append(copies[rank[: len(kept)]] > 1, np.ones(len(fresh), bool))
+
+
+def _watched(pool: Block, by_class: list[np.ndarray], is_new: np.ndarray, old: Margins) -> list[np.ndarray]:
+    """For each class: its new rows, its cover, and as many of the rows that other problems keep as are cheap."""
+    is_watched = np.ones(len(pool), bool)
+    is_watched[old.members] = is_new[old.members]
+    count = int(_WATCHED_BYTES * len(pool) / max(1, size_in_bytes(pool.X)))
+    for rows in by_class:
+        is_watched[rows if len(rows) <= count else rows[np.argpartition(pool.key[rows], count)[:count]]] = True
+    return [rows[is_watched[rows]] for rows in by_class]
 
 
 def _schedule(starts: Sequence[Start]) -> list[int]:

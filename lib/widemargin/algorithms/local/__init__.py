@@ -1,7 +1,8 @@
 """LocalSVC: overlapping cells of a few thousand rows, each with its own exact one-vs-one SVM.
 
-The driver divides its sample into regions. One pass sends each region's rows to a task, which divides them into cells
-and solves them. Time is linear in the rows, and the driver holds the sample and the model.
+The driver divides its sample into regions. One pass chooses gamma, and one more sends each region's rows to a task,
+which divides them into cells and solves them.
+Time is linear in the rows, and the driver holds the sample and the model.
 """
 
 from dataclasses import dataclass
@@ -12,12 +13,12 @@ import numpy as np
 
 from widemargin.algorithms.contract import Algorithm, Machine, Training
 from widemargin.algorithms.local.cells import Cell, Grower, LocalParams
+from widemargin.algorithms.local.probes import choose_sharpness
 from widemargin.algorithms.local.regions import Node, divide, leaves, replace_leaves, route
 from widemargin.core.blocks import Block
 from widemargin.core.encoding import stored
 from widemargin.core.matrices import Matrix
 from widemargin.core.progress import phase
-from widemargin.core.threads import parallel_map
 
 #: A task gets about this many cells' worth of rows.
 _CELLS_PER_REGION = 24
@@ -28,6 +29,7 @@ _CELLS_PER_REGION = 24
 class LocalMachine(Machine):
     root: Node
     n_classes: int
+    sharpness: float | None
 
     @cached_property
     def cells(self) -> list[Cell]:
@@ -43,7 +45,11 @@ class LocalMachine(Machine):
     def summary(self) -> dict[str, Any]:
         parts = [cell.margins.summary() for cell in self.cells]
         totals = {name: sum(part[name] for part in parts) for name in ("size", "kept_rows", "problems", "steps")}
-        shape = {"cells": len(parts), "largest_cell": max(cell.load for cell in self.cells)}
+        shape = {
+            "cells": len(parts),
+            "sharpness": self.sharpness,
+            "largest_cell": max(cell.load for cell in self.cells),
+        }
         return totals | shape | {"converged": all(part["converged"] for part in parts)}
 
 
@@ -54,25 +60,29 @@ def fit(training: Training, params: LocalParams) -> LocalMachine:
         drawn = max(most, params.cell_size) * (1 if training.complete else len(sample) / training.rows)
         regions = divide(sample, max(drawn, 8), params.overlap / 2, params.random_state or 0, lambda _: None)
     grower = Grower(training.kernel, params)
+    if params.gamma == "scale" and params.kernel == "rbf":
+        with phase("choosing gamma"):
+            grower = Grower(training.kernel, params, choose_sharpness(training, grower))
     with phase("solving cells"):
         solved = training.data.solve_groups(partial(_route_block, regions), lambda _, rows: grower.grow(rows))
-    return LocalMachine(replace_leaves(regions, solved), training.n_classes)
+    return LocalMachine(replace_leaves(regions, solved), training.n_classes, grower.sharpness)
 
 
 def update(machine: LocalMachine, training: Training, params: LocalParams) -> LocalMachine:
     """Solve the cells that get new rows again, and split those that have outgrown their size."""
     assert training.carry is not None
-    cells, grower = [cell.carried(training.carry) for cell in machine.cells], Grower(training.kernel, params)
+    cells = [cell.carried(training.carry) for cell in machine.cells]
+    grower, classes = Grower(training.kernel, params, machine.sharpness), training.n_classes
+
+    def extend(index: int, rows: Block) -> Node:
+        return grower.extend(cells[index], rows, classes)
+
     with phase("solving cells"):
         to_cells = partial(_route_block, replace_leaves(machine.root, dict.fromkeys(range(len(cells)))))
-        if training.complete:
-            rows = training.sample
-            touched = to_cells(rows)
-            grown = parallel_map(lambda item: grower.extend(cells[item[0]], rows.take(item[1])), touched)
-            solved = {index: node for (index, _), node in zip(touched, grown)}
-        else:
-            solved = training.data.solve_groups(to_cells, lambda index, rows: grower.extend(cells[index], rows))
-    return LocalMachine(replace_leaves(machine.root, dict(enumerate(cells)) | solved), training.n_classes)
+        solved = training.data.solve_groups(to_cells, extend)
+    return LocalMachine(
+        replace_leaves(machine.root, dict(enumerate(cells)) | solved), training.n_classes, grower.sharpness
+    )
 
 
 def _route_block(regions: Node, block: Block) -> list[tuple[int, np.ndarray]]:

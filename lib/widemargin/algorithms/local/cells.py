@@ -19,7 +19,9 @@ from widemargin.core.matrices import Matrix, is_sparse
 from widemargin.core.moments import column_moments
 from widemargin.core.threads import core_count
 
-_COVER = 16
+_COVER = 24
+#: New rows that a cell already classifies correctly wait for its next solve, until they are this share of its size.
+_WAITING_SHARE = 0.03
 #: Scores stop here. A class that a cell has never seen gets the lowest, so that scores mean the same in every cell.
 _SUREST = 3.0
 
@@ -42,6 +44,7 @@ class Cell:
     origin: np.ndarray | None  # rows are kept relative to the cell's mean, which spares float32
     classes: list[int]
     load: int  # the rows that it was last solved on
+    waiting: Block | None = None  # new rows that it has yet to be solved on
 
     @cached_property
     def _pairs(self) -> np.ndarray:
@@ -57,7 +60,10 @@ class Cell:
         return scores
 
     def carried(self, carry: np.ndarray) -> "Cell":
-        return self if (carry == 1).all() else replace(self, margins=carried(self.margins, carry))
+        if (carry == 1).all():
+            return self
+        waiting = None if self.waiting is None else self.waiting.weighted(carry[self.waiting.y])
+        return replace(self, margins=carried(self.margins, carry), waiting=waiting)
 
 
 @dataclass(frozen=True)
@@ -66,22 +72,28 @@ class Grower:
 
     kernel: Kernel
     params: LocalParams
+    sharpness: float | None = None  # if set, a cell's gamma is this over the total variance of its rows
 
     def grow(self, rows: Block) -> Node:
         params = self.params
-        return divide(rows, params.cell_size, params.overlap, params.random_state or 0, self._cell)
+        return divide(rows, params.cell_size, params.overlap, params.random_state or 0, self.cell)
 
-    def extend(self, cell: Cell, new: Block) -> Node:
+    def extend(self, cell: Cell, new: Block, n_classes: int) -> Node:
+        is_easy = len(new) <= _WAITING_SHARE * self.params.cell_size - len(cell.waiting or ())
+        is_easy = is_easy and bool((cell.scores(new.X, n_classes)[np.arange(len(new)), new.y] > 0).all())
+        new = new if cell.waiting is None else join([cell.waiting, new]).merged()
+        if is_easy:
+            return replace(cell, waiting=new)
         kept = cell.margins.rows
         if len(kept) + len(new) <= self.params.cell_size:
             return self._solved(cell.margins.kernel, cell.origin, new, cell)
         kept = replace(kept, X=kept.X if cell.origin is None else kept.X + cell.origin)
         return self.grow(join([kept, new]).merged())
 
-    def _cell(self, rows: Block) -> Cell:
+    def cell(self, rows: Block) -> Cell:
         kernel, moments = self.kernel, column_moments(rows.X, rows.w)
-        if self.params.gamma == "scale" and kernel.name == "rbf":  # a small cell gets a narrow kernel
-            kernel = replace(kernel, gamma=1 / max(float(moments.variance.sum()), 1e-6 / kernel.gamma))
+        if self.sharpness is not None:
+            kernel = replace(kernel, gamma=self.sharpness / max(float(moments.variance.sum()), 1e-6 / kernel.gamma))
         can_shift = kernel.name in ("rbf", "linear") and not is_sparse(rows.X)
         return self._solved(kernel, moments.mean.astype(np.float32) if can_shift else None, rows, None)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from widemargin.algorithms.params import BOOLEAN, Params, integer, one_of, param, penalty
+from widemargin.algorithms.params import BOOLEAN, POSITIVE, Params, integer, one_of, param, penalty
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -21,4 +21,7 @@ class SCMParams(Params):
         "spherical", one_of("spherical", "diag", "full"), "The clusters' shape. Wide sparse rows need spherical ones."
     )
     cluster_passes: int = param(1, integer(1), "The most passes of EM or k-means over all rows, after seeding.")
+    tol: float = param(
+        1e-2, POSITIVE, "The QP's tolerance, and the share of the objective below which refinement's gains stop it."
+    )
     refine: bool = param(True, BOOLEAN, "Refit the clusters' weights on all rows, instead of keeping the K × K QP's.")

@@ -21,6 +21,7 @@ from widemargin.core.blocks import Block, join
 from widemargin.core.dataset import add
 from widemargin.core.hashing import uniform
 from widemargin.core.hinge import Hinge, signs, slopes
+from widemargin.core.thin import thin_adjoint, thin_product
 from widemargin.core.threads import slices
 
 _PASSES = 3
@@ -58,7 +59,7 @@ def refine(
     subset = sample if is_whole else _head(sample, size // 2)
     problem = _Problem(basis, K, subset, past, params.C, classes)
     weights, steps, converged = problem.hinge.minimise(
-        start, params.tol * (1 if is_whole else 30), max_steps, problem.linear
+        start, params.tol * (1 if is_whole else 3), max_steps, problem.linear
     )
     if not is_whole:
         chances = _chances(problem.hinge.values(weights)[: len(subset)], subset, classes)
@@ -69,7 +70,7 @@ def refine(
         problem = _Problem(basis, K, subset, past, params.C, classes)
         for remaining in range(_PASSES - 1, -1, -1):
             linear = problem.linear + gradient - problem.subset_gradient(weights)
-            target, taken, converged = problem.hinge.minimise(weights, 3 * params.tol, max_steps, linear)
+            target, taken, converged = problem.hinge.minimise(weights, 0.5 * params.tol, max_steps, linear)
             steps += taken
             trials = weights + _LENGTHS[:, None, None] * (target - weights)
             losses, gradients, _ = _pass(training, basis, trials, params.C, 0)
@@ -78,7 +79,7 @@ def refine(
             objectives = losses + np.array([problem.rest(trial) for trial in trials])
             best, each = objectives.argmin(axis=0), np.arange(weights.shape[1])
             weights, gradient, loss = trials[best, :, each].T, gradients[best, :, each].T, losses[best, each]
-            if not remaining or (objectives[-1] - objectives[best, each]).sum() < 10 * params.tol * loss.sum():
+            if not remaining or (objectives[-1] - objectives[best, each]).sum() < 2 * params.tol * loss.sum():
                 break
     return Refined(weights, _kept(problem, weights, _KEPT_ROWS * len(basis)), steps, converged)
 
@@ -160,15 +161,14 @@ def _summarise(
 ) -> tuple[np.ndarray, np.ndarray, Block]:
     count, _, functions = trials.shape
     weights = np.hstack(list(trials))
-    coef = weights[:-1].astype(basis.dtype)
     loss, gradient, chances = np.zeros(count * functions), np.zeros(weights.shape), np.zeros(len(block))
     for part in slices(len(block), max(512, basis.tile_rows)):
         rows = block.take(part)
         phi = basis.features(rows.X)
-        values = phi @ coef + weights[-1]
+        values = thin_product(phi, weights[:-1]) + weights[-1]
         row_slopes = slopes(values, np.tile(signs(rows.y, classes), count), C * rows.w)
         loss += (1 / (4 * C * rows.w)) @ np.square(row_slopes)
-        gradient[:-1] += (row_slopes.astype(basis.dtype).T @ phi).T
+        gradient[:-1] += thin_adjoint(phi, row_slopes)
         gradient[-1] += row_slopes.sum(axis=0)
         chances[part] = rate * _chances(values[:, :functions], rows, classes) if rate else 0
     return loss.reshape(count, -1), np.array(np.hsplit(gradient, count)), _drawn(block, chances, salt=1)
