@@ -111,11 +111,12 @@ def test_the_gradient_matches_finite_differences():
     np.testing.assert_allclose(found.ravel(), expected, rtol=2e-3, atol=2e-3)
 
 
+@pytest.mark.parametrize("steepness", [0.1, 3])  # only steep slopes reach the floor
 @pytest.mark.parametrize("groups", [1, 4, 45])  # the last is solved as a sparse problem
-def test_the_weight_step_solves_its_qp(groups):
+def test_the_weight_step_solves_its_qp(groups, steepness):
     rng = np.random.default_rng(groups)
     d, p, pull = rng.dirichlet([2] * 3, groups), rng.dirichlet([5] * groups), Shrinkage(0.2, 0.1)
-    slope, curvature = p[:, None] * rng.normal(size=d.shape), p[:, None] * rng.uniform(0.5, 2, d.shape)
+    slope, curvature = p[:, None] * rng.normal(0, steepness, d.shape), p[:, None] * rng.uniform(0.5, 2, d.shape)
 
     def cost(flat):
         step = flat.reshape(d.shape) - d
@@ -126,7 +127,7 @@ def test_the_weight_step_solves_its_qp(groups):
     found = propose(d, p, slope, curvature, pull)
     np.testing.assert_allclose(found.sum(axis=1), 1)
     assert found.min() >= FLOOR / 3
-    assert cost(found) == pytest.approx(best.fun, abs=1e-4)
+    assert cost(found) == pytest.approx(best.fun, rel=1e-3, abs=1e-6)
 
 
 def test_one_cluster_is_ordinary_mkl():

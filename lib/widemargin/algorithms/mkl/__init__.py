@@ -126,4 +126,4 @@ def _learn_problem(start: MKLMachine, stack: KernelStack, params: MKLParams, at:
     return problem.alternate(rows.cluster, len(d), start.pull, first, average.trace[0])
 
 
-ALGORITHM = Algorithm(MKLParams, fit, update, SAMPLE_ROWS, shift_only)
+ALGORITHM = Algorithm(MKLParams, fit, update, sample_rows=SAMPLE_ROWS, scaler=shift_only)

@@ -63,9 +63,20 @@ def propose(d: np.ndarray, p: np.ndarray, slope: np.ndarray, curvature: np.ndarr
     G = _matrix((size, width), (cell, cell, -np.ones(size)))
     q = np.append(slope + pull.gradient(d, p), np.zeros(count))
     room, zero = (d - FLOOR / count).ravel(), np.zeros(groups + count)
-    found = solvers.qp(P, cvxopt.matrix(q), G, cvxopt.matrix(room), A, cvxopt.matrix(zero), options=_OPTIONS)
-    above = np.maximum(np.array(found["x"])[:size, 0] + room, 0).reshape(d.shape)
+    change = _without_floor(P, q, A) if width <= _DENSE else None
+    if change is None or (change[:size] < -room).any():
+        found = solvers.qp(P, cvxopt.matrix(q), G, cvxopt.matrix(room), A, cvxopt.matrix(zero), options=_OPTIONS)
+        change = np.array(found["x"])[:, 0]
+    above = np.maximum(change[:size] + room, 0).reshape(d.shape)
     return FLOOR / count + (1 - FLOOR) * above / above.sum(axis=1, keepdims=True)
+
+
+def _without_floor(P: object, q: np.ndarray, A: object) -> np.ndarray:
+    """The QP's solution if no weight meets the floor, as in most steps: one linear solve, and far quicker."""
+    lower, rows = np.array(P), np.array(A)
+    system = np.zeros((len(q) + len(rows),) * 2)
+    system[: len(q), : len(q)], system[len(q) :, : len(q)] = lower, rows
+    return np.linalg.solve(system + np.tril(system, -1).T, np.append(-q, np.zeros(len(rows))))[: len(q)]
 
 
 def _matrix(shape: tuple[int, int], *entries: tuple[np.ndarray, np.ndarray, np.ndarray]) -> object:
