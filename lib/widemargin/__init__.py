@@ -9,7 +9,7 @@ from typing import Any
 from widemargin.algorithms.registry import ESTIMATORS
 
 # Names load on first use, so that the commands start without NumPy, numba or Spark.
-_HOMES = dict.fromkeys([*ESTIMATORS.values(), "load"], "widemargin.estimators")
+_HOMES = dict.fromkeys([*ESTIMATORS.values(), "fit_auto", "load"], "widemargin.estimators")
 __all__ = list(_HOMES)
 
 

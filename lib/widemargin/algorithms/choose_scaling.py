@@ -37,6 +37,8 @@ def choose_scaler(profile: Profile, params: Params, sample: Callable[[int], Bloc
     rows = sample(max(SCALING_ROWS, profile.rows // 20))
     if len(rows) < _LEAST_ROWS:
         return _relevance(standard, rows, seed)[0] if params.scaling == "relevance" else standard
+    if params.scaling == "relevance":  # a gamma and a C that were tuned for this scaling must not change it
+        params = replace(params, gamma="scale", C=1.0)
     # The forest does not see the rows on which its weights are judged.
     judged = len(rows) // 2
     validation, others = rows.take(slice(max(judged, _RIDGE_ROWS))), rows.take(slice(judged, None))

@@ -62,7 +62,7 @@ def described(outcome: "Outcome") -> dict[str, Any]:
     facts = ["algorithm", "size", "converged", "source_version"]
     if stored:
         facts += ["reason", "training_accuracy", "drift_accuracy", "validation_accuracy", "seconds"]
-        result |= {key: (record.summary or {}).get(key) or None for key in ("classes", "skipped", "left_out")}
+        result |= {key: (record.summary or {}).get(key) or None for key in ("classes", "skipped", "left_out", "auto")}
     result |= {fact: getattr(record, fact) for fact in facts}
     return {key: value for key, value in result.items() if value is not None}
 

@@ -4,9 +4,10 @@ import re
 import unicodedata
 from typing import Any
 
-from widemargin.algorithms.registry import ESTIMATORS, algorithm
+from widemargin.algorithms.registry import ESTIMATORS
 from widemargin.cli.options import GATE, INPUT, NAME, READ, SET, STORE, Job, Option
 from widemargin.cli.stores import check_input, described, gate, open_store
+from widemargin.core.errors import InputError
 from widemargin.core.progress import log
 from widemargin.spark.locations import check_delta_place, locate
 
@@ -15,7 +16,9 @@ OPTIONS = [
     Option("label", "COL", "the column to predict", default="label"),
     Option("features", "A,B", "the columns to learn from (default: all others, but for row ids)", list),
     Option("weight", "COL", "a column of row weights"),
-    Option("algorithm", "METHOD", "the method", default="scm", choices=tuple(ESTIMATORS)),
+    Option("algorithm", "METHOD", "the method", default="auto", choices=("auto", *ESTIMATORS)),
+    Option("time-budget", "SECONDS", "how long the automatic method and its search should aim to take", float, least=1),
+    Option("dry-run", "", "print the plan, the bad rows and the expected memory, and store nothing", bool),
     SET,
     READ,
     STORE,
@@ -27,21 +30,29 @@ OPTIONS = [
 def run(job: Job) -> dict[str, Any]:
     check_input(job.input)
     check_delta_place(locate(job.store), "store")
+    from widemargin.algorithms import auto
     from widemargin.algorithms.model import Model
-    from widemargin.algorithms.params import make_params
+    from widemargin.cli.dry_run import dry_run
     from widemargin.files.columns import Wanted
     from widemargin.files.options import read_options
     from widemargin.spark import lifecycle, training
     from widemargin.spark.readers import read, without_faults
 
-    make_params(algorithm(job.algorithm).params, job.set)
-    chosen_gate, tolerant = gate(job), job.set.get("on_invalid") == "skip"
+    auto.checked(job.algorithm, job.set)
+    if job.time_budget is not None and job.algorithm != "auto":
+        raise InputError(f"--time-budget steers the choice of method, and --algorithm {job.algorithm} leaves none")
+    chosen_gate, tolerant = gate(job), job.dry_run or job.set.get("on_invalid") == "skip"
     required = [job.label, *filter(None, [job.weight]), *(job.features or [])]
     wanted = Wanted(required, all_columns=job.features is None, tolerant=tolerant)
-    source = without_faults(read(job.input, wanted, read_options(job.read)))
+    source = read(job.input, wanted, read_options(job.read))
+    if job.dry_run:
+        return dry_run(job, source)
+    source = without_faults(source)
 
     def fit() -> Model:
-        model = training.fit(job.algorithm, source.frame, job.set, job.label, job.features, job.weight, source.origin)
+        model = training.fit(
+            job.algorithm, source.frame, job.set, job.label, job.features, job.weight, source.origin, job.time_budget
+        )
         _warn_of_twins(model.labels.tolist())
         return model
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from widemargin.core.blocks import Block
 from widemargin.core.dataset import Dataset, add
+from widemargin.core.hinge import signs
 
 #: The bias has this share of the ridge, which keeps the Hessian regular when no row is inside the margin.
 _BIAS_RIDGE = 1e-9
@@ -38,7 +39,7 @@ def class_scores(codes: np.ndarray, W: np.ndarray) -> np.ndarray:
 
 def shortfalls(codes: np.ndarray, y: np.ndarray, W: np.ndarray) -> np.ndarray:
     """y·max(0, 1 − y·f) for each row and column, with y = ±1."""
-    sign = np.where(y[:, None] == np.arange(W.shape[1]) + (W.shape[1] == 1), 1.0, -1.0)
+    sign = signs(y, max(2, W.shape[1]))
     return sign * np.maximum(0, 1 - sign * decisions(codes, W))
 
 
