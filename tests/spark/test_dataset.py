@@ -63,7 +63,11 @@ def test_run_keeps_the_order_of_items_and_ships_large_state(source):
     assert source.run(lambda _: os.getpid(), [0]) == [os.getpid()]
 
 
-def test_groups_get_the_rows_that_they_get_in_memory(source):
+@pytest.mark.parametrize("task_rows", [500_000, 5_000], ids=["collected", "streamed"])
+def test_groups_get_the_rows_that_they_get_in_memory(source, task_rows, monkeypatch):
+    monkeypatch.setattr("widemargin.spark.dataset._GROUP_TASK_ROWS", task_rows)
+    source.fold(len)
+
     def route(block):
         return [(group, np.flatnonzero(block.X[:, 0] > group)) for group in (0, 1, 5, 6, 7, 1000)]
 
@@ -91,7 +95,7 @@ def test_parcels_reach_the_partition_that_they_name(spark):
 
 def test_a_fit_leaves_no_cache_and_its_jobs_do_not_grow_with_rows(spark):
     cached, jobs = spark.sparkContext._jsc.getPersistentRDDs().size(), []
-    for rows in (25_000, 250_000):
+    for rows in (22_000, 220_000):
         table = frame(spark, *blobs(rows)).repartition(2).localCheckpoint()
         jobs.append(jobs_of(spark, lambda table=table: training.fit("scm", table, {"n_components": 30})))
     assert 0 < jobs[1] <= jobs[0]

@@ -10,6 +10,7 @@ from pyspark.errors import AnalysisException, PythonException
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.evaluation import MulticlassClassificationEvaluator
 from pyspark.ml.feature import VectorAssembler
+from pyspark.ml.functions import array_to_vector
 from pyspark.ml.tuning import CrossValidator, CrossValidatorModel, ParamGridBuilder
 from pyspark.sql import functions as F
 
@@ -102,7 +103,13 @@ def test_rows_that_cannot_be_learnt_are_marked_with_their_reason(spark, model):
     assert [row.reason for row in marked.collect()] == reasons
 
 
+def test_vectors_straight_from_parquet_can_be_scored(spark, model, rows, tmp_path):
+    rows.withColumn("features", array_to_vector("features")).write.parquet(str(tmp_path / "in"))
+    assert model.transform(spark.read.parquet(str(tmp_path / "in"))).where("prediction = label").count() == len(y)
+
+
 def test_a_stream_can_be_scored(spark, model, rows, tmp_path):
+    rows = rows.withColumn("features", array_to_vector("features"))
     rows.write.parquet(str(tmp_path / "in"))
     stream = spark.readStream.schema(rows.schema).parquet(str(tmp_path / "in"))
     writer = model.transform(stream).writeStream.option("checkpointLocation", str(tmp_path / "checkpoint"))

@@ -18,11 +18,11 @@ def run_cases(name, **environment):
         Path(__file__).parent / name,
     ]
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-8000:] + done.stderr[-2000:]
+    assert done.returncode == 0, "\n".join(line for line in done.stdout.splitlines() if "\tat " not in line)
 
 
 def test_spark_connect(spark):
-    server = spark._jvm.org.apache.spark.sql.connect.service.SparkConnectService
+    server = getattr(getattr(spark._jvm.org.apache.spark.sql.connect.service, "SparkConnectService$"), "MODULE$")
     server.start(spark._jsc.sc())  # a real server, in the JVM that is warm already; it ends with the session
     run_cases("connect_cases.py", SPARK_REMOTE=f"sc://127.0.0.1:{server.localPort()}")
 

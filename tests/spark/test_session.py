@@ -3,8 +3,11 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
-from widemargin.spark.session import session
+import pytest
+
+from widemargin.spark.session import package_archive, session
 
 _START = """
 import sys
@@ -47,3 +50,18 @@ def test_a_jar_that_cannot_be_fetched_is_named(tmp_path):
 def test_the_settings_need_neither_spark_nor_numpy():
     code = "import sys, widemargin.spark.settings; sys.exit(bool({'pyspark', 'numpy'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("has_cache", [True, False])
+def test_the_shipped_package_runs_from_a_folder_that_outlives_the_application(tmp_path, has_cache):
+    cache, homes = tmp_path / "cache", set()
+    if not has_cache:
+        cache.write_text("not a folder")
+    for application in ("first", "second"):
+        (tmp_path / application).mkdir()
+        archive = package_archive(tmp_path / application)
+        code = "import widemargin.core.errors as module; print(module.__file__)"
+        environment = os.environ | {"PYTHONPATH": archive, "XDG_CACHE_HOME": str(cache)}
+        homes.add(Path(subprocess.check_output([sys.executable, "-S", "-c", code], env=environment, text=True).strip()))
+    assert all(home.is_file() for home in homes)
+    assert {home.relative_to(tmp_path).parts[0] for home in homes} == ({"cache"} if has_cache else {"first", "second"})

@@ -35,7 +35,9 @@ _SMALL_BLOCKS = 8
 _SKEW = 1.25
 #: ``solve_groups`` gives a task about this many rows to hold.
 _GROUP_TASK_ROWS = 500_000
-_GROUP_TASK_BYTES = 256 * 2**20
+_GROUP_TASK_BYTES = 64 * 2**20
+#: Results may be as large as their rows, so those of more such shares are fetched one share at a time.
+_STREAMED_SHARES = 4
 
 
 class Blocks:
@@ -112,11 +114,13 @@ class SparkDataset:
     ) -> dict[int, R]:
         blocks = self._blocks
         rows, size = (sum(load[at] for load in blocks.loads) for at in (1, 2))
-        waves = max(2, -(-max(rows // _GROUP_TASK_ROWS, size // _GROUP_TASK_BYTES) // blocks.slots))
-        tasks = waves * blocks.slots
+        shares = max(rows // _GROUP_TASK_ROWS, size // _GROUP_TASK_BYTES)
+        tasks = max(4, -(-shares // blocks.slots)) * blocks.slots
         with Job() as job:
             pieces = job.then(blocks.start_pass(), partial(_scatter, _chain(*self._transforms), route, tasks))
-            return dict(job.collect(deliver(pieces, tasks), partial(_solve, solve)))
+            if shares < _STREAMED_SHARES:
+                return dict(job.collect(deliver(pieces, tasks), partial(_solve, solve)))
+            return dict(job.stream(job.then(deliver(pieces, tasks), partial(_solve, solve)), shares))
 
 
 @contextmanager
@@ -243,4 +247,9 @@ def _solve(solve: Callable[[int, Block], R], pieces: Iterator[tuple[np.ndarray, 
     groups = group_indices(np.concatenate([group for group, _ in held]))
     rows = join([block for _, block in held])
     held.clear()
-    return parallel_map(lambda group: (0, (group[0], solve(group[0], rows.take(group[1]).merged()))), groups)
+
+    def solved(entry: tuple[int, np.ndarray]) -> tuple[int, tuple[int, R]]:
+        group, members = entry
+        return group, (group, solve(group, rows.take(members).merged()))
+
+    return parallel_map(solved, groups)

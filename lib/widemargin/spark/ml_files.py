@@ -23,7 +23,7 @@ class Writer(MLWriter):
 
     def save(self, path: str) -> None:
         # The inherited method needs the JVM, and deletes the whole folder before it has anything to write.
-        spark, mode = self.sparkSession, "overwrite" if self.shouldOverwrite else "errorifexists"
+        spark, mode = self.sparkSession, "overwrite" if self.shouldOverwrite else "error"
         metadata = pa.table({"value": [DefaultParamsWriter._get_metadata_to_save(self._stage, spark)]})
         if self._model is not None:
             data = self._model.to_bytes()

@@ -10,7 +10,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
-from itertools import count
+from itertools import count, repeat
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,11 @@ class Job:
         """Run the job, with a last step whose values come to the driver. Our errors are raised as themselves."""
         table = self._apply(frame, step, _unpack if packed else iter, _CHUNK).toArrow()
         return list(_unpack(table.to_batches()))
+
+    def stream(self, parcels: DataFrame, partitions: int) -> Iterator[Any]:
+        """The values, fetched a partition at a time, so that they need not fit in the driver's JVM."""
+        chunks = self._apply(deliver(parcels, partitions), lambda values: zip(repeat(0), values), _unpack, _CHUNK)
+        return _values(chunks.toLocalIterator())
 
     def _apply(self, frame: DataFrame, step: Step, read: Callable[[Any], Any], chunk: int | None) -> DataFrame:
         self._shipped.append(ship(frame.sparkSession, step))
@@ -123,13 +128,17 @@ def _rows(address: int, value: Any, chunk: int | None) -> Iterator[pa.RecordBatc
 
 
 def _unpack(batches: Iterable[pa.RecordBatch]) -> Iterator[Any]:
+    cells = (cell for batch in batches for cell in zip(batch["address"].to_pylist(), batch["data"]))
+    return _values((address, data.as_buffer()) for address, data in cells)
+
+
+def _values(rows: Iterable[tuple[int, Any]]) -> Iterator[Any]:
     chunks = []
-    for batch in batches:
-        for address, cell in zip(batch["address"].to_pylist(), batch["data"]):
-            chunks.append(cell.as_buffer())
-            if address != _CONTINUED:
-                value = pickle.loads(chunks[0] if len(chunks) == 1 else b"".join(chunks))
-                chunks.clear()
-                if isinstance(value, WidemarginError):
-                    raise value
-                yield value
+    for address, data in rows:
+        chunks.append(data)
+        if address != _CONTINUED:
+            value = pickle.loads(chunks[0] if len(chunks) == 1 else b"".join(chunks))
+            chunks.clear()
+            if isinstance(value, WidemarginError):
+                raise value
+            yield value

@@ -19,6 +19,9 @@ from widemargin.spark.settings import is_local, launch_settings, session_setting
 from widemargin.spark.shipping import is_connect
 
 _JAVA_REMEDY = "install Java 17 or later (for example, apt install openjdk-17-jre-headless) or set JAVA_HOME"
+_PACKAGE = Path(__file__).parents[1]
+_UNPACK = b"from widemargin_unpacking import unpacked\n__path__ = [unpacked(__spec__.loader.archive)]\n"
+_LONGEST_SOCKET_FOLDER = 60  # the system limits a socket's whole path to about 100 characters
 
 
 def session(master: str | None = None, settings: Mapping[str, str] | None = None) -> SparkSession:
@@ -44,6 +47,10 @@ def session(master: str | None = None, settings: Mapping[str, str] | None = None
     master = str(conf.get("spark.master"))
     for key, value in session_settings(master).items():
         conf.setIfMissing(key, value)
+    if is_local(master) and len(sockets := _private_folder()) < _LONGEST_SOCKET_FOLDER:
+        # Over TCP every task waits some 50 ms for acknowledgements. Spark 4.0 ignores these settings.
+        conf.setIfMissing("spark.python.unix.domain.socket.enabled", str(os.name == "posix").lower())
+        conf.setIfMissing("spark.python.unix.domain.socket.dir", sockets)
     if master.startswith("local"):
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     spark = SparkSession.builder.config(conf=conf).appName("widemargin").getOrCreate()
@@ -54,21 +61,30 @@ def session(master: str | None = None, settings: Mapping[str, str] | None = None
 
 def ship_package(spark: SparkSession) -> None:
     """Send this package to executors that do not have it. They still need its dependencies."""
-    package = Path(__file__).parents[1]
-    if not package.is_dir():  # it came as an archive in --py-files, which Spark has sent already
+    if not _PACKAGE.is_dir():  # it came as an archive in --py-files, which Spark has sent already
         return
-    # A zip, since numba cannot cache what it compiles from a wheel. Spark serves the file for as long as it runs.
-    folder = tempfile.mkdtemp(prefix="widemargin-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    archive = os.path.join(folder, "widemargin.zip")
-    with zipfile.ZipFile(archive, "w", strict_timestamps=False) as file:
-        for source in sorted(package.rglob("*")):
-            if source.is_file() and "__pycache__" not in source.parts:
-                file.write(source, source.relative_to(package.parent))
+    archive = package_archive(_private_folder())  # Spark serves the file for as long as it runs
     if is_connect(spark):
         spark.addArtifacts(archive, pyfile=True)
     else:
         spark.sparkContext.addPyFile(archive)
+
+
+def package_archive(folder: str | os.PathLike[str]) -> str:
+    """Write this package as a zip that unpacks itself when it is imported."""
+    files = {path.relative_to(_PACKAGE.parent).as_posix(): path.read_bytes() for path in _PACKAGE.rglob("*.py")}
+    files["widemargin_unpacking.py"] = files["widemargin/spark/unpacking.py"]
+    files["widemargin/__init__.py"] = _UNPACK + files["widemargin/__init__.py"]
+    with zipfile.ZipFile(archive := os.path.join(folder, "widemargin.zip"), "w") as file:
+        for name in sorted(files):
+            file.writestr(zipfile.ZipInfo(name), files[name])  # without dates, so that equal sources give equal bytes
+    return archive
+
+
+def _private_folder() -> str:
+    folder = tempfile.mkdtemp(prefix="widemargin-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
 
 
 def _launch(given: dict[str, str]) -> Any:

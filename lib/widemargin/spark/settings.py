@@ -45,7 +45,7 @@ def launch_settings(master: str) -> dict[str, str]:
 
 def session_settings(master: str) -> dict[str, str]:
     """What can still be set once the JVM runs."""
-    settings = {"spark.ui.showConsoleProgress": "false", "spark.log.level": "ERROR"}
+    settings = {"spark.ui.showConsoleProgress": "false", "spark.log.level": "ERROR", "spark.buffer.size": "1048576"}
     if is_local(master):
         settings |= {
             "spark.ui.enabled": "false",

@@ -24,7 +24,7 @@ def is_connect(spark: SparkSession) -> bool:
 def task_slots(spark: SparkSession) -> int:
     """How many tasks can run at once."""
     if is_connect(spark):  # a range has one partition for each core
-        return 1 + spark.range(100_000).select(F.max(F.spark_partition_id())).collect()[0][0]
+        return 1 + spark.range(100_000).select(F.spark_partition_id().alias("at")).agg(F.max("at")).collect()[0][0]
     context = spark.sparkContext
     return max(1, context.defaultParallelism // int(context.getConf().get("spark.task.cpus", "1")))
 
