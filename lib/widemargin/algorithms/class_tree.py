@@ -11,14 +11,23 @@ from widemargin.core.kmeans import Centres, group_means
 from widemargin.core.matrices import squared_norms
 
 _NEIGHBOUR_ROWS = 4000
+_ASKED_ROWS = 1500
 _NEIGHBOURS = 5
+#: Two groups of classes that interleave have an intricate boundary, and an error at the root is final. So "auto" takes
+#: a chain when more than this share of neighbours lie across the root's cut, unless the chain would be slow.
+_CLEAN_CUT = 0.04
+_LONGEST_CHAIN = 40
 
 
 def build(shape: str, sample: Block, class_weight: np.ndarray) -> list[Problem]:
     if len(class_weight) == 2:
         return [((0,), (1,))]
-    if shape == "balanced":
-        return _bisect(np.arange(len(class_weight)), confusion(sample, len(class_weight)))
+    if shape in ("auto", "balanced"):
+        confused = confusion(sample, len(class_weight))
+        splits = _bisect(np.arange(len(class_weight)), confused)
+        crossing = confused[np.ix_(*splits[0])].sum() / min(len(sample), _ASKED_ROWS) / _NEIGHBOURS
+        if shape == "balanced" or crossing < _CLEAN_CUT or len(class_weight) > _LONGEST_CHAIN:
+            return splits
     order = np.argsort(-class_weight, kind="stable").tolist() if shape == "size" else _farthest_first(sample)
     return [(tuple(sorted(order[node + 1 :])), (order[node],)) for node in range(len(order) - 1)]
 
@@ -46,7 +55,7 @@ def confusion(sample: Block, classes: int) -> np.ndarray:
     """How much weight of each class has near neighbours in each other class, symmetrically."""
     first = np.unique(sample.y, return_index=True)[1]
     rows = sample.take(np.union1d(first, np.arange(0, len(sample), -(-len(sample) // _NEIGHBOUR_ROWS))))
-    asked = rows.take(np.union1d(np.unique(rows.y, return_index=True)[1], np.arange(min(len(rows), 1500))))
+    asked = rows.take(np.union1d(np.unique(rows.y, return_index=True)[1], np.arange(min(len(rows), _ASKED_ROWS))))
     count = min(_NEIGHBOURS, len(rows) - 1)
     nearest = np.argpartition(Centres(rows.X).squared_distances(asked.X), count, axis=1)[:, : count + 1]
     table = np.zeros((classes, classes))

@@ -24,10 +24,11 @@ from widemargin.core.matrices import Matrix
 @dataclass(kw_only=True, eq=False, repr=False)
 class TreeParams(Params):
     tree: str = param(
-        "balanced",
-        one_of("balanced", "distance", "size"),
-        'The tree\'s shape. "balanced" splits groups where they are least confused. The others are chains that split '
-        "off the farthest or the largest class first.",
+        "auto",
+        one_of("auto", "balanced", "distance", "size"),
+        'The tree\'s shape. "balanced" splits groups where they are least confused. "distance" and "size" are chains '
+        'that split off the farthest or the largest class first. "auto" is "balanced" if its first cut is clean, and '
+        'otherwise "distance".',
     )
     doubt: float = param(
         0.5, NON_NEGATIVE, "A row follows both branches of a node whose decision value is this close to zero."

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,7 @@ def solve_pool(
     order = np.argsort(pool.y, kind="stable")
     sides = [side for problem in plan.problems for side in problem]
     edges = np.searchsorted(pool.y[order], np.arange(2 + max(map(max, sides), default=0)))
-    by_class = [order[start:stop] for start, stop in zip(edges, edges[1:])]
+    by_class = [order[start:stop] for start, stop in pairwise(edges)]
     has_new = np.bincount(new.y, minlength=len(by_class)) > 0
     watched = by_class if old is None or recheck else _watched(pool, by_class, is_new, old)
     starts = []

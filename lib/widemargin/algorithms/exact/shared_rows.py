@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,7 +15,7 @@ class SharedRows:
 
     def __init__(self, pool: Basis, edges: np.ndarray, budget: float) -> None:
         sizes = np.diff(edges).astype(np.float64)
-        self._bases = [pool.take(slice(start, stop)) for start, stop in zip(edges, edges[1:])]
+        self._bases = [pool.take(slice(start, stop)) for start, stop in pairwise(edges)]
         shares = sizes**2 / np.square(sizes).sum()
         self._caches = [RowCache(len(basis), pool.dtype, budget * share) for basis, share in zip(self._bases, shares)]
         self._locks = [threading.Lock() for _ in sizes]

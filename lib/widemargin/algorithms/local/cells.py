@@ -20,7 +20,9 @@ from widemargin.core.moments import column_moments
 from widemargin.core.threads import core_count
 
 _COVER = 24
-#: New rows that a cell already classifies correctly wait for its next solve, until they are this share of its size.
+#: New rows that score above this would barely move a cell's SVM. They wait for its next solve, until they are
+#: ``_WAITING_SHARE`` of its size.
+_EASY_SCORE = -0.5
 _WAITING_SHARE = 0.03
 #: Scores stop here. A class that a cell has never seen gets the lowest, so that scores mean the same in every cell.
 _SUREST = 3.0
@@ -80,7 +82,7 @@ class Grower:
 
     def extend(self, cell: Cell, new: Block, n_classes: int) -> Node:
         is_easy = len(new) <= _WAITING_SHARE * self.params.cell_size - len(cell.waiting or ())
-        is_easy = is_easy and bool((cell.scores(new.X, n_classes)[np.arange(len(new)), new.y] > 0).all())
+        is_easy = is_easy and bool((cell.scores(new.X, n_classes)[np.arange(len(new)), new.y] > _EASY_SCORE).all())
         new = new if cell.waiting is None else join([cell.waiting, new]).merged()
         if is_easy:
             return replace(cell, waiting=new)
