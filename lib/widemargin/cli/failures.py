@@ -27,6 +27,7 @@ _BURIED = {
     r"No module named '(\w+)": "the executors' Python lacks {0}: install it there, or set spark.pyspark.python",
     r"Py4JNetworkError|ConnectionRefusedError|Answer from Java side is empty": "Spark's JVM has stopped",
 }
+_WRAPPER = re.compile("Py4JJavaError|PythonException")
 
 
 def explain(error: BaseException) -> tuple[str, Exit]:
@@ -43,6 +44,7 @@ def explain(error: BaseException) -> tuple[str, Exit]:
     for pattern, message in _BURIED.items():
         if found := re.search(pattern, text):
             return message.format(*found.groups()), Exit.FAILED
-    causes = re.findall(r"(?m)^(?:: |Caused by: |(?=[\w.]+(?:Error|Exception): ))(.+)", text) or text.splitlines()[:1]
-    said = dict.fromkeys([causes[min(1, len(causes) - 1)], causes[-1]])
+    # The outermost exception says what failed, and the innermost why.
+    causes = re.findall(r"(?m)^\s*(?:: |Caused by: )?([\w.$]+(?:Error|Exception): .+)", text) or text.splitlines()[:1]
+    said = dict.fromkeys([next((c for c in causes if not _WRAPPER.match(c)), causes[0]), causes[-1]])
     return f"{'; '.join(cause[:400] for cause in said)} (--verbose shows more)", Exit.FAILED

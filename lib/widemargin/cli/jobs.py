@@ -38,7 +38,7 @@ def parse(name: str, arguments: Sequence[str]) -> Job:
     given += [
         (f"--{key}", key, options[key].from_flag(text)) for key in options if (text := vars(typed)[key]) is not None
     ]
-    values = {
+    values: dict[str, Any] = {
         key: {} if option.kind is dict else False if option.kind is bool else option.default
         for key, option in options.items()
     }
@@ -94,7 +94,9 @@ def _load(path: str) -> dict[str, Any]:
             text = file.read(MAX_JOB_FILE + 1)
         if len(text) > MAX_JOB_FILE:
             raise ValueError("it is larger than 1 MiB")
-        return tomllib.loads(text)
+        document = tomllib.loads(text)
+        repr(document)  # refuses a number that is too long for a message
+        return document
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"the job file {path} cannot be read: {getattr(error, 'strerror', None) or error}") from error
 

@@ -12,7 +12,7 @@ from widemargin.core.errors import InputError
 #: A command's options as attributes, with underscores for hyphens.
 Job = Namespace
 
-_WORDS = {"true": True, "false": False, "none": None}
+_WORDS = {"True": True, "False": False, "None": None}
 _KINDS = {
     str: "text",
     int: "a whole number",
@@ -69,8 +69,8 @@ class Option:
 
 def _literal(text: str) -> Any:
     """JSON, numbers between commas, or else the text itself."""
-    if text.lower() in _WORDS:
-        return _WORDS[text.lower()]
+    if text in _WORDS:
+        return _WORDS[text]
     for attempt in (text, f"[{text}]") if text.strip() else ():
         try:
             return json.loads(attempt)

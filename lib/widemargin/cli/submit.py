@@ -3,11 +3,11 @@
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from widemargin.cli.commands import COMMANDS
@@ -29,12 +29,17 @@ _AS_SETTING = {
 }
 #: A user's entries in these lists join ours, or Delta would be lost.
 _LISTS = ("spark.jars.packages", "spark.jars.excludes", "spark.sql.extensions")
+_FILE_KEYS = (
+    r"spark\.(?:master|jars\.(?:packages|excludes)|sql\.(?:extensions|catalog\.spark_catalog)|"
+    r"driver\.(?:memory|extraJavaOptions)|pyspark\.python|submit\.deployMode)"
+)
 _THIS_MACHINE = re.compile(r"local|spark://(localhost|127\.0\.0\.1):")
 
 
 def split(arguments: Sequence[str]) -> tuple[dict[str, str], list[str], list[str]]:
     """Spark's settings, its other options, and the command with its arguments."""
-    settings, others, rest = {}, [], list(arguments)
+    settings: dict[str, str] = {}
+    others, rest = [], list(arguments)
     while rest and rest[0].startswith("-") and rest[0] not in ("-h", "--help", "--version"):
         flag, joined, value = rest.pop(0).partition("=")
         if flag in _WITHOUT_VALUE:
@@ -46,16 +51,17 @@ def split(arguments: Sequence[str]) -> tuple[dict[str, str], list[str], list[str
             raise InputError(f"{flag} needs a value")
         value = value if joined else rest.pop(0)
         if flag in ("--conf", "-c"):
-            if "=" not in value:
+            key, equals, setting = value.partition("=")
+            if not equals:
                 raise InputError(f"--conf takes KEY=VALUE, not {value!r}")
-            settings.update([value.split("=", 1)])
+            settings[key] = setting
         elif flag in _AS_SETTING:
             settings[_AS_SETTING[flag]] = value
         else:
             others += [flag, value]
     if (settings or others) and not rest:
         raise InputError(f"a command must follow Spark's options: {', '.join(COMMANDS)}")
-    return settings, others, rest
+    return _from_defaults_file(others) | settings, others, rest
 
 
 def prepare(settings: dict[str, str], others: list[str]) -> None:
@@ -74,20 +80,30 @@ def submit_to_cluster(settings: dict[str, str], others: list[str], command: list
     """Run the driver on the cluster too. Paths are then those of the cluster's machines."""
     from pyspark.find_spark_home import _find_spark_home
 
-    package = Path(__file__).parents[1]
+    from widemargin.spark.session import package_archive
+
     with tempfile.TemporaryDirectory() as folder:
-        archive = shutil.make_archive(f"{folder}/widemargin", "zip", package.parent, package.name)
+        archive = str(package_archive(folder))
         shipped = {"spark.submit.pyFiles": ",".join(filter(None, [settings.get("spark.submit.pyFiles"), archive]))}
-        arguments = [*_arguments(settings | shipped, others), str(package / "cli" / "__main__.py"), *command]
+        arguments = [*_arguments(settings | shipped, others), str(Path(__file__).with_name("__main__.py")), *command]
         return subprocess.run([f"{_find_spark_home()}/bin/spark-submit", *arguments], check=False).returncode
 
 
 def _arguments(settings: dict[str, str], others: list[str]) -> list[str]:
     from widemargin.spark.settings import launch_settings
 
-    ours = launch_settings(settings.get("spark.master", "local"))
-    joined = {key: f"{settings[key]},{ours[key]}" for key in _LISTS if key in settings and key in ours}
-    if "io.delta:" in settings.get("spark.jars.packages", "") or settings.get("spark.jars.packages") == "":
-        del joined["spark.jars.packages"]  # the user brings Delta
-    merged = ours | settings | joined
+    merged = (ours := launch_settings(settings.get("spark.master", "local"))) | settings
+    for key in _LISTS:
+        # Whoever names a Delta JAR, or no package at all, brings their own.
+        if key in ours and merged[key] and "io.delta:" not in merged[key]:
+            merged[key] = ",".join(dict.fromkeys(f"{merged[key]},{ours[key]}".split(",")))
     return [*(part for key, value in merged.items() for part in ("--conf", f"{key}={value}")), *others]
+
+
+def _from_defaults_file(others: list[str]) -> dict[str, str]:
+    """The file's settings that ours would hide, or that we act on. Spark reads the rest itself."""
+    folder = os.environ.get("SPARK_CONF_DIR")
+    path = dict(pairwise(others)).get("--properties-file", folder and f"{folder}/spark-defaults.conf")
+    if not path or not os.path.isfile(path):
+        return {}
+    return dict(re.findall(rf"(?m)^[ \t]*({_FILE_KEYS})[ \t=:]+(.*?)\s*$", Path(path).read_text("latin-1")))

@@ -62,4 +62,5 @@ def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
 
 def _cell(value: Any) -> str:
     text = "" if value is None else f"{value:.4f}" if isinstance(value, float) else one_line(str(value))
-    return text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)

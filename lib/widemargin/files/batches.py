@@ -38,7 +38,7 @@ def batches(file: File, plan: Plan) -> Iterator[pa.RecordBatch]:
         if len(found.lines):
             faults, written = np.full((2, len(found.lines)), None, object)
             columns = _typed(found, plan, faults)
-            for at in np.flatnonzero(faults):
+            for at in np.flatnonzero(faults).tolist():
                 written[at] = _as_written(found, at)
             yield batch(columns, found.lines, faults, written)
         if found.broken:

@@ -63,7 +63,7 @@ def _count(census: Census, batch: Records, options: ReadOptions) -> None:
         tally = census.columns.setdefault(name, Tally())
         looks = read_cells(column, options).looks if len(column) else np.zeros(0, np.uint8)
         counts = np.bincount(looks)
-        for look in map(Look, np.flatnonzero(counts)):
+        for look in map(Look, np.flatnonzero(counts).tolist()):
             tally.counts[look] += int(counts[look])
             if look not in tally.first:
                 at = int(np.argmax(looks == look))

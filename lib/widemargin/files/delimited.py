@@ -76,6 +76,8 @@ def _separators(head: list[str]) -> tuple[str, str | None]:
             ((delimiter, escape),) = database.execute(query, [sample.name]).fetchall()
         except duckdb.Error:  # reading it as plain CSV will name the line at fault
             return ",", None
+    if not any(delimiter in line for line in head):  # its way of giving up
+        return ",", None
     return delimiter, escape if escape == "\\" else None
 
 

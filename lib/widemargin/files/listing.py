@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
-from typing import IO
 
 import pyarrow as pa
 
 from widemargin.core.errors import InputError
+from widemargin.core.progress import log
 from widemargin.files.options import FORMATS
 
 SUFFIXES = {
@@ -37,7 +37,7 @@ class File:
     modified: int  # milliseconds since 1970
     content: bytes | None = field(default=None, repr=False, compare=False)
 
-    def open(self) -> IO[bytes]:
+    def open(self) -> io.BufferedReader:
         """The file's bytes, unpacked."""
         codec = COMPRESSIONS.get(PurePosixPath(self.path).suffix.lower())
         return io.BufferedReader(pa.input_stream(self._source, compression=codec))
@@ -51,7 +51,7 @@ class File:
 
     def digest(self) -> str:
         with self.open() as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(stream, "sha256").hexdigest()
 
     @property
     def _source(self) -> "pa.NativeFile | pa.Buffer":
@@ -96,7 +96,11 @@ def one_format(files: Sequence[File], given: str | None) -> tuple[str | None, li
     if len(stated) > 1 and given not in stated:
         raise InputError(f"the input mixes {' and '.join(stated)} files: choose with --read format={stated[0]}")
     chosen = given or next(iter(stated), None)
-    return chosen, [file for file in files if chosen not in stated or formats[file.path] == chosen]
+    if chosen not in stated:
+        return chosen, list(files)
+    if others := [path for path, name in formats.items() if name != chosen]:
+        log.warning("files that are not named as %s are left out: %d, such as %s", chosen, len(others), others[0])
+    return chosen, [file for file in files if formats[file.path] == chosen]
 
 
 def sniffed_format(file: File) -> str:

@@ -68,7 +68,7 @@ def read_options(values: Mapping[str, Any]) -> ReadOptions:
             value = _SPELLED_OUT.get(value, value)
         if type(value) is not kind or not accepts(value):
             raise InputError(f"--read {name} must be {wanted}, not {value!r}")
-        checked[name] = tuple(value) if kind is list else value
+        checked[name] = tuple(value) if isinstance(value, list) else value
     options = ReadOptions(**checked)
     if options.decimal == options.thousands:
         raise InputError(f"--read thousands and decimal cannot both be {options.decimal!r}: give both")

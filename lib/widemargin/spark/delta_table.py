@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from pyspark.errors import AnalysisException
@@ -19,6 +20,10 @@ _LOST = re.compile(r"ConcurrentTransactionException|DELTA_CONCURRENT_TRANSACTION
 #: Two runs made or altered the table at once, whatever they wrote.
 _RETRY = re.compile(r"(Protocol|Metadata)ChangedException|DELTA_(PROTOCOL|METADATA)_CHANGED|ALREADY_EXISTS")
 _ATTEMPTS = 32
+_ERASING = {"spark.databricks.delta.retentionDurationCheck.enabled": "false"}
+# A vacuum would list one folder with 10,000 tasks.
+_FEW_TASKS = {"spark.sql.sources.parallelPartitionDiscovery.parallelism": "2"}
+CHANGE_FEED = "delta.enableChangeDataFeed"
 
 
 @dataclass(frozen=True)
@@ -58,15 +63,22 @@ class DeltaTable:
 
     def write(self, frame: DataFrame, mode: str = "append", options: Mapping[str, Any] | None = None) -> None:
         """One commit, which makes the table if need be. Options named ``delta.*`` count only then."""
-        writer = frame.write.format("delta").mode(mode).options(**(options or {}))
+        options = dict(options or {})
         if any(re.search(r"[ ,;{}()\n\t=]", name) for name in frame.columns):
-            writer = writer.option("delta.columnMapping.mode", "name")
+            options.pop(CHANGE_FEED, None)  # Delta will not make a table with both in a commit that has rows
+            options["delta.columnMapping.mode"] = "name"
+        writer = frame.write.format("delta").mode(mode).options(**options)
         if not self.location.is_table:
             writer.save(self.location.uri)
             return
         if self.spark.conf.get("spark.sql.catalogImplementation", None) == "in-memory":
             log.warning("this session has no metastore, so the name %s is lost when it ends: use a path", self.location)
         writer.saveAsTable(self.location.text)
+
+    def vacuum(self, erase: bool) -> None:
+        """Remove the files of old versions: those past the retention, or all if ``erase`` is set."""
+        with _settings(self.spark, (_ERASING if erase else {}) | (_FEW_TASKS if self.location.local else {})):
+            self.sql("VACUUM TABLE" + " RETAIN 0 HOURS" * erase)
 
     def append_once(
         self,
@@ -105,12 +117,36 @@ class DeltaTable:
         if (folder := self.location.local) is None or "DATABRICKS_RUNTIME_VERSION" in os.environ:
             yield
             return
-        import fcntl
-
-        folder.mkdir(parents=True, exist_ok=True)
-        handle = os.open(folder, os.O_RDONLY)
+        handle = _lock(folder)
         try:
-            fcntl.flock(handle, fcntl.LOCK_EX)
             yield
         finally:
+            with suppress(OSError):
+                folder.rmdir()  # only if it is still empty: a run that fails leaves nothing
             os.close(handle)
+
+
+def _lock(folder: Path) -> int:
+    import fcntl
+
+    while True:
+        folder.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as stack, suppress(FileNotFoundError):  # the last holder may have removed the folder
+            handle = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, handle)
+            fcntl.flock(handle, fcntl.LOCK_EX)
+            if os.path.samestat(os.fstat(handle), folder.stat()):
+                stack.pop_all()
+                return handle
+
+
+@contextmanager
+def _settings(spark: SparkSession, settings: dict[str, str]) -> Iterator[None]:
+    before = {key: spark.conf.get(key, None) for key in settings}
+    try:
+        for key, value in settings.items():
+            spark.conf.set(key, value)
+        yield
+    finally:
+        for key, old in before.items():
+            spark.conf.unset(key) if old is None else spark.conf.set(key, old)

@@ -72,15 +72,13 @@ class Files:
             return parallel_map(function, self.files)
         with Job() as job:
             listed, opened = self._listed()
-            found = dict(
-                job.collect(listed, lambda batches: ((f.path, function(f)) for f in opened(batches)), packed=False)
-            )
+            found = dict(job.collect(listed, lambda rows: ((0, (f.path, function(f))) for f in opened(rows)), False))
         return [found[file.path] for file in self.files]
 
     def frame(self, read: Callable[[File], Iterable[pa.RecordBatch]], schema: T.StructType) -> DataFrame:
         """The rows that ``read`` makes of each file."""
         spark = session()
-        if not self.location.is_plain_path or is_connect(spark) or not is_local(spark.sparkContext.master):
+        if not self.location.is_plain_path or is_connect(spark) or not is_local(str(spark.sparkContext.master)):
             listed, opened = self._listed()
             rows = listed.mapInArrow(lambda batches: (batch for f in opened(batches) for batch in read(f)), schema)
             return rows if len(self.files) >= task_slots(spark) else rows.repartition(task_slots(spark))

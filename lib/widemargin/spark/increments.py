@@ -42,10 +42,10 @@ def checked_rows(
 
     own = [field for field in frame.schema if field.name not in ORIGIN.names]
     targets = [fields.get(field.name) or _new_field(field, source.format, label) for field in own]
-    values, faults = zip(*map(_converted, own, targets))
+    values, lost = zip(*map(_converted, own, targets))
     used = [target for target in targets if not features or target.name in features]
     faults = [
-        *filter(lambda fault: fault is not None, faults),
+        *(fault for fault in lost if fault is not None),
         *_value_faults(used, {field.name: value for field, value in zip(own, values)}, label),
     ]
     fault = F.coalesce(F.col(FAULT), *faults)
@@ -96,7 +96,7 @@ def _with_array_faults(frame: DataFrame, names: list[str]) -> DataFrame:
     """An array must have the table's size for it. That is the first batch's usual size, kept in the metadata."""
     if not names:
         return frame
-    shapes = {name: frame.schema[name].metadata.get("shape") for name in names}
+    shapes = {name: frame.schema[name].metadata.get("shape", ()) for name in names}
     if (unknown := [name for name in names if not shapes[name]]) and not frame.isEmpty():
         shapes |= frame_layout(frame, FILE, unknown, glance=False).arrays
         for name in unknown:

@@ -19,19 +19,19 @@ from widemargin.core.progress import log, phase
 from widemargin.files.batches import FAULT, FILE, LINE, ORIGIN, WRITTEN
 from widemargin.files.listing import File
 from widemargin.files.options import ReadOptions
-from widemargin.spark.delta_table import DeltaTable
+from widemargin.spark.delta_table import CHANGE_FEED, DeltaTable
 from widemargin.spark.file_frames import Files
 from widemargin.spark.frames import column
 from widemargin.spark.increments import checked_rows
 from widemargin.spark.locations import check_delta_place, locate
-from widemargin.spark.readers import PROVENANCE, data_files
+from widemargin.spark.readers import PROVENANCE, EmptyInput, data_files
 from widemargin.spark.session import session
 
 LOG_SUFFIX = "_ingest_log"
 _ENTRY = pa.schema(
     {"file": pa.string(), "digest": pa.string(), "size": pa.int64(), "modified": pa.int64(), "rows": pa.int64()}
 )
-_OPTIONS = {"delta.enableChangeDataFeed": "true", "mergeSchema": "true"}
+_OPTIONS = {CHANGE_FEED: "true", "mergeSchema": "true"}
 
 
 @dataclass(frozen=True)
@@ -94,12 +94,13 @@ def ingest(
         new, again = _sorted_out(found.files, digests, known, reused_names)
         if not digests and not known.unlogged:
             return Ingested(known_files=listed)
-        if not new and not again:
-            _write_log(journal, known, found.files, digests, {}, None)
-            return Ingested(known_files=listed)
         schema = None if current is None else current.drop(PROVENANCE).schema
         to_read = replace(found, files=new + again)
-        rows = checked_rows(to_read, replace(options, format=form), schema, label, features).persist()
+        try:
+            rows = checked_rows(to_read, replace(options, format=form), schema, label, features).persist()
+        except EmptyInput:
+            _write_log(journal, known, found.files, digests, {}, None)
+            return Ingested(files=len(new), known_files=listed - len(new))
         try:
             added, bad = _count(rows, [file.path for file in new], max_bad)
             if added:

@@ -53,6 +53,10 @@ _TYPE_KINDS = {
 }
 
 
+class EmptyInput(InputError):
+    """The files hold neither rows nor a header."""
+
+
 @dataclass(frozen=True)
 class Source:
     """An input's rows. Those of a Delta table are pinned to one version."""
@@ -144,14 +148,14 @@ def read_files(found: Files, wanted: Wanted, options: ReadOptions) -> Source:
     """The rows of files, with the columns ``FILE``, ``LINE``, ``FAULT`` and ``WRITTEN`` beside their own."""
     files, form = data_files(found, options)
     if not any(file.size for file in files.files):
-        raise InputError(f"{files.location} is empty" if files.files else f"{files.location} holds no files to read")
+        raise EmptyInput(f"{files.location} is empty" if files.files else f"{files.location} holds no files to read")
     form = form or replace(files, files=[max(files.files, key=lambda file: file.size)]).each(sniffed_format)[0]
     if form == "parquet":
         return Source(_parquet(files, wanted), files.location, form)
     with phase("checking the files"):
         plan = make_plan(files.each(partial(take_census, form=form, options=options)), form, options, wanted)
     if not plan.kinds:
-        raise InputError(f"{files.location} holds no rows")
+        raise EmptyInput(f"{files.location} holds no rows")
     schema = from_arrow_schema(batches.schema(plan))
     if form == "libsvm":
         vectors = T.StructField(FEATURES, VectorUDT(), metadata={BASE: plan.base, "shape": [plan.width]})

@@ -5,8 +5,6 @@ name sees only the history. The last record of a name says which version is live
 """
 
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 import pyarrow as pa
@@ -124,8 +122,7 @@ class Store:
         with phase("deleting"), self.table.locked():
             if gone:
                 self.table.sql(f"DELETE FROM TABLE WHERE run_id IN ({', '.join(_quoted(e.run_id) for e in gone)})")
-            with _settings(self.table.spark, _ERASING if erase else {}):
-                self.table.sql("VACUUM TABLE" + " RETAIN 0 HOURS" * erase)
+            self.table.vacuum(erase)
         return dropped
 
     def _frame(self) -> DataFrame | None:
@@ -153,22 +150,7 @@ def find_version(history: History, version: int | None) -> Version:
     return record
 
 
-_ERASING = {"spark.databricks.delta.retentionDurationCheck.enabled": "false"}
-
-
 def _quoted(run_id: str) -> str:
     if not run_id.isalnum():
         raise FormatError(f"the store was altered: {run_id!r} is not a run id")
     return f"'{run_id}'"
-
-
-@contextmanager
-def _settings(spark: SparkSession, settings: dict[str, str]) -> Iterator[None]:
-    before = {key: spark.conf.get(key, None) for key in settings}
-    try:
-        for key, value in settings.items():
-            spark.conf.set(key, value)
-        yield
-    finally:
-        for key, old in before.items():
-            spark.conf.unset(key) if old is None else spark.conf.set(key, old)

@@ -54,7 +54,7 @@ class Version:
 
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> "Version":
-        maps = {name: dict(row[name]) for name in _MAPS if row[name] is not None}
+        maps: dict[str, Any] = {name: dict(row[name]) for name in _MAPS if row[name] is not None}
         return cls(**row | maps | {name: json.loads(row[name]) for name in _JSON if row[name] is not None})
 
 

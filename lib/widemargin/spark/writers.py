@@ -26,8 +26,9 @@ def check_destination(where: str, mode: str, inputs: Iterable[str] = ()) -> None
     location = locate(where)
     form = _format(location)
     for other in map(locate, inputs):
-        if Path(os.path.realpath(other.local or other.text)).is_relative_to(os.path.realpath(location.local or where)):
-            raise InputError(f"the output {where} would replace {other}, which this job reads")
+        ours, theirs = (Path(os.path.realpath(place.local or place.text)) for place in (location, other))
+        if ours.is_relative_to(theirs) or theirs.is_relative_to(ours):
+            raise InputError(f"the output {where} overlaps {other}, which this job reads")
     if form == "libsvm" or Path(where).suffix.lower() in {*COMPRESSIONS, ".xlsx", ".xls"} - {".gz"}:
         raise InputError(
             f"the output {where} cannot be written: name a Delta table, or a .parquet, .csv or .jsonl file"
