@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC
 
@@ -45,6 +46,18 @@ def test_it_finds_the_scaling_that_mutes_noise():
     model = fit_auto(*rows(3200, 0))
     assert model.summary_["scaling"] == "relevance"
     assert model.score(*rows(1000, 1)) > 0.9
+
+
+def test_word_counts_get_tfidf():
+    rng = np.random.default_rng(0)
+    y, common = np.arange(500) % 2, 1 / np.arange(1, 3001)
+    topics = [common * np.where((np.arange(3000) > 20) & (np.arange(3000) % 2 == topic), 3, 1) for topic in (0, 1)]
+    X = sparse.csr_array([rng.poisson(np.exp(rng.uniform(1, 3.5)) * topics[label]) for label in y])
+    model = fit_auto(X, y)
+    assert model.summary_["scaling"] == "tfidf"
+    scaler = model.model_.scaler
+    expected = TfidfTransformer().fit_transform(X).toarray()[:, scaler.columns]
+    np.testing.assert_allclose(scaler(X).toarray(), expected, atol=1e-6)
 
 
 def test_the_choice_is_stored_and_gives_the_same_model_by_hand(tmp_path):

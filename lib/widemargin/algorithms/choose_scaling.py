@@ -33,6 +33,8 @@ def choose_scaler(profile: Profile, params: Params, sample: Callable[[int], Bloc
         return profile.identity(centre)
     if params.scaling in ("standard", "minmax"):
         return profile.scaler(params.scaling, centre)
+    if params.scaling == "tfidf":
+        return _tfidf(profile, sample(SCALING_ROWS))
     standard, seed = profile.scaler("standard"), params.random_state or 0
     rows = sample(max(SCALING_ROWS, profile.rows // 20))
     if len(rows) < _LEAST_ROWS:
@@ -65,8 +67,18 @@ def kernel_gamma(profile: Profile, scaler: Scaler, params: Params) -> float:
         return 1 / scaler.scaled_width
     if params.gamma != "scale":
         return float(params.gamma)
+    if scaler.kind == "tfidf":  # rows of unit length, whose mean is short
+        return 1.0
     spread = profile.pooled_spread() if params.scaling == "none" else profile.spread(scaler)
     return 1 / spread if spread > 0 else 1.0
+
+
+def _tfidf(profile: Profile, rows: Block) -> Scaler:
+    """scikit-learn's smoothed inverse document frequency, from a sample."""
+    columns = profile.scaler("none").columns
+    assert columns is not None
+    documents = rows.w @ (take_columns(rows.X, columns) != 0)
+    return Scaler("tfidf", profile.width, columns, None, 1 + np.log((1 + rows.w.sum()) / (1 + documents)), True)
 
 
 def _relevance(standard: Scaler, rows: Block, seed: int) -> list[Scaler]:

@@ -72,9 +72,10 @@ class Params:
     coef0: float = param(0.0, number("a number", lambda _: True), "The polynomial and sigmoid kernels' constant.")
     scaling: str = param(
         "auto",
-        one_of("auto", "none", "standard", "minmax", "relevance"),
+        one_of("auto", "none", "standard", "minmax", "relevance", "tfidf"),
         'How columns are scaled. "relevance" weights standardised columns by a small forest\'s importances; '
-        '"auto" picks by validation on a sample.',
+        '"auto" picks among these by validation on a sample. "tfidf", for counts, weights columns by their rarity '
+        "and brings rows to unit length.",
     )
     class_weight: Mapping[Any, float] | str | None = param(
         None, one_of(None, "balanced") | _WEIGHTS, "A factor on the weight of each class's rows."

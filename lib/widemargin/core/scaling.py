@@ -7,7 +7,7 @@ from scipy import sparse
 
 from widemargin.core.encoding import stored
 from widemargin.core.jit import jit
-from widemargin.core.matrices import Matrix, dense, is_sparse, suits_sparse, take_columns
+from widemargin.core.matrices import Matrix, dense, entry_rows, is_sparse, suits_sparse, take_columns
 from widemargin.core.moments import Moments
 
 #: Scaled values are clipped here, so that squares and their sums stay finite in float32.
@@ -19,7 +19,8 @@ _LARGEST = 1e15
 class Scaler:
     """``(X[:, columns] - shift) * factor``. None stands for all columns, no shift and no factor.
 
-    The result is sparse or dense as the training data's density decided, whichever way the input is stored.
+    The result is sparse or dense as the training data's density decided, whichever way the input is stored. The
+    kind "tfidf" is always sparse, and also brings each row to unit length, which ``restore`` cannot undo.
     """
 
     kind: str
@@ -40,6 +41,9 @@ class Scaler:
             X = take_columns(X, self.columns)
         if self.sparse:
             data = X.data if self.factor is None else X.data * self.factor[X.indices]
+            if self.kind == "tfidf":
+                rows = entry_rows(X)
+                data = data / np.sqrt(np.bincount(rows, np.square(data)))[rows].clip(1e-300)
             data = np.clip(data.astype(np.float64), -_LARGEST, _LARGEST).astype(np.float32)
             return sparse.csr_array((data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), shape=X.shape)
         out = np.empty(X.shape, np.float32)

@@ -106,7 +106,7 @@ class _Space:
 
         kinds = [params.scaling]
         if "scaling" in self._free:
-            kinds = ["none", "minmax"] if profile.scaler("none").sparse else ["standard", "minmax", "none"]
+            kinds = ["none", "minmax", "tfidf" if profile.scaler("none").sparse else "standard"]
             is_large = len(sample) >= _ROWS_FOR_RELEVANCE
             if "standard" in kinds and (is_large or choose_scaler(profile, params, first).kind == "relevance"):
                 kinds.append("relevance")

@@ -60,7 +60,9 @@ def non_negative_scaler(
     """A scaler that keeps each entry in its place, and lifts the least value to zero where it must."""
     form, kind, width = form_of(profile.width, params, layout), params.scaling, profile.width
     is_thin = suits_sparse(profile.rows, width, profile.nonzeros)
-    if form.is_flat and is_thin:  # most of a wide row's columns may never be used, and they have no place to keep
+    if kind == "tfidf" and not form.is_flat:
+        raise InputError('scaling="tfidf" is for flat rows, not for samples with a shape or views')
+    if form.is_flat and (is_thin or kind == "tfidf"):  # most of a wide row's columns may never be used
         scaler = profile.scaler(kind) if kind == "none" else usual()
         if scaler.sparse or scaler.columns is None:
             return scaler
