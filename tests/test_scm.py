@@ -118,3 +118,15 @@ def test_full_covariances_that_cannot_fit_are_refused_with_an_estimate():
     X = np.random.default_rng(0).normal(size=(300, 700))
     with pytest.raises(BudgetError, match=r"about [\d,]+ MB for full covariances"):
         SupportClusterMachine(covariance_type="full", scaling="none").fit(X, X[:, 0] > 0)
+
+
+@pytest.mark.parametrize("gamma", [1e-6, 2e-4, 0.03, 0.3])
+@pytest.mark.parametrize("C", [0.1, 1e4])
+def test_a_nearly_singular_kernel_matrix_stays_stable_through_updates(gamma, C):
+    y = np.arange(9000) % 2
+    X = np.random.default_rng(0).normal(size=(9000, 4)) + 0.5 * y[:, None]  # the best rule scores 0.69
+    model = SupportClusterMachine(gamma=gamma, C=C, scaling="none").fit(X[:3000], y[:3000])
+    assert model.score(X[6000:], y[6000:]) > 0.6
+    for night in np.split(np.arange(3000, 6000), 5):
+        model.partial_fit(X[night], y[night])
+    assert model.score(X[6000:], y[6000:]) > 0.6

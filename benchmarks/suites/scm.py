@@ -5,7 +5,7 @@ In memory, the peer is scikit-learn's `Nystroem` on float32 rows followed by the
 `n_components` from 125 until we are at least as accurate.
 
 On Spark (`local[2]`, start excluded) all read the same cached Vector column of fashion_mnist's pixels over 255. MLlib
-has OpenBLAS through netlib; its `OneVsRest(LinearSVC)` has the default 100 iterations, as has the 784-128-10 perceptron.
+has OpenBLAS through netlib; its `OneVsRest(LinearSVC)` and 784-128-10 perceptron have the default 100 iterations.
 """
 
 from functools import partial
@@ -68,12 +68,12 @@ def in_memory(name: str, folder: Folder) -> list[Row]:
 
 
 def mllib(folder: Folder) -> list[Row]:
-    pairs = {
-        "OneVsRest(LinearSVC)": (None, OneVsRest(classifier=SparkLinearSVC(), parallelism=2)),
-        "perceptron": (500, MultilayerPerceptronClassifier(layers=[784, 128, 10], seed=0)),
-    }
     rows = []
     with tables(folder, "fashion_mnist", 255) as data:
+        pairs = {
+            "OneVsRest(LinearSVC)": (None, OneVsRest(classifier=SparkLinearSVC(), parallelism=2)),
+            "perceptron": (500, MultilayerPerceptronClassifier(layers=[784, 128, 10], seed=0)),
+        }
         blas = data.train.sparkSession._jvm.dev.ludovic.netlib.blas.BLAS.getInstance().getClass().getSimpleName()
         on_spark.SupportClusterMachine(n_components=100).fit(data.train.sample(0.4, seed=0))
         for title, (count, peer) in pairs.items():

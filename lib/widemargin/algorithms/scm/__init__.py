@@ -15,7 +15,7 @@ from widemargin.algorithms.scm.clustering import absorb, cluster, component_coun
 from widemargin.algorithms.scm.clusters import Clusters
 from widemargin.algorithms.scm.kernel import Gaussians
 from widemargin.algorithms.scm.params import SCMParams
-from widemargin.algorithms.scm.refine import Past, Refined, refine
+from widemargin.algorithms.scm.refine import Past, refine
 from widemargin.core.blocks import Block
 from widemargin.core.encoding import stored
 from widemargin.core.errors import BudgetError, InputError
@@ -73,14 +73,18 @@ def _solved(basis: Gaussians, training: Training, params: SCMParams, old: Cluste
         weights = np.column_stack([np.append(s.beta, s.bias) for s in solved])
         return ClusterMachine(basis, weights, None, sum(s.steps for s in solved), all(s.converged for s in solved))
     with phase("refining"):
+        ridge = max(basis.rounding, 1e-10) * np.diag(K)  # a negative eigenvalue would leave no minimum
+        K[np.diag_indices_from(K)] += ridge
         start, past = np.zeros((len(basis) + 1, targets.shape[1])), None
         if old is not None:
-            start, past = _past(old, basis, training, params)
-        found: Refined = refine(basis, K, training, params, start, past)
+            start, past = _past(old, basis, ridge, training, params)
+        found = refine(basis, K, training, params, start, past)
     return ClusterMachine(basis, found.weights, found.kept, found.steps, found.converged)
 
 
-def _past(old: ClusterMachine, basis: Gaussians, training: Training, params: SCMParams) -> tuple[np.ndarray, Past]:
+def _past(
+    old: ClusterMachine, basis: Gaussians, ridge: np.ndarray, training: Training, params: SCMParams
+) -> tuple[np.ndarray, Past]:
     """Starting weights and the stand-in for earlier rows. A new class's old function is the constant −1."""
     assert old.kept is not None
     assert training.carry is not None
@@ -94,11 +98,11 @@ def _past(old: ClusterMachine, basis: Gaussians, training: Training, params: SCM
     # Lighter old rows support only that share of the old function.
     share = rows.w.sum() / old.kept.w.sum()
     row_slopes = share * slopes(old.basis.values(rows.X, weights), signs(rows.y, classes), params.C * old.kept.w)
-    pull = share * np.pad(_kernel_matrix(basis, old.basis, training) @ weights[:-1], ((0, 1), (0, 0)))
     start = np.zeros((len(basis) + 1, weights.shape[1]))
     if np.array_equal(basis.clusters.label[: len(old.basis)], old.basis.clusters.label):
         start[: len(old.basis)], start[-1] = weights[:-1], weights[-1]
-    return start, Past(pull, rows, row_slopes)
+    pull = _kernel_matrix(basis, old.basis, training) @ weights[:-1] + ridge[:, None] * start[:-1]
+    return start, Past(share * np.pad(pull, ((0, 1), (0, 0))), rows, row_slopes)
 
 
 def _by_class(values: np.ndarray) -> np.ndarray:

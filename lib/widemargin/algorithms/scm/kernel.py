@@ -38,9 +38,18 @@ class Gaussians:
 
     @cached_property
     def dtype(self) -> type:
-        """Tiny models are evaluated in float64, as are those whose exponents float32 would blur."""
+        """Tiny models are evaluated in float64, as are those whose exponents are too large or small for float32."""
         is_tiny = len(self) * (16 + self.clusters.width) <= 8192
-        return np.float64 if is_tiny or self.gamma * squared_norms(self.clusters.mean).mean() > 1e3 else np.float32
+        return np.float32 if not is_tiny and 0.01 < self._exponent < 1e3 else np.float64
+
+    @property
+    def rounding(self) -> float:
+        """A bound, relative to its diagonal, on how far rounding moves the kernel matrix's eigenvalues."""
+        return float(np.finfo(self.dtype).eps * (1 + self._exponent) * len(self) ** 0.5)
+
+    @cached_property
+    def _exponent(self) -> float:
+        return self.gamma * float(squared_norms(self.clusters.mean).mean())
 
     def between(self, other: "Gaussians", rows: slice = slice(None)) -> np.ndarray:
         """The kernel of some of these clusters with all of ``other``'s."""
