@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 PYRAMID_LEVELS = 2
-NEIGHBOURS = (4, 8)
+NEIGHBOURS = (2, 4)
 
 
 def word_counts(words: np.ndarray, size: int) -> sparse.csr_array:

@@ -36,7 +36,7 @@ class Rows:
 
     @property
     def identity(self) -> np.ndarray:
-        return self.key + self.y.astype(np.uint64)
+        return Block(None, self.y, self.w, self.key).identity
 
     @property
     def row_bytes(self) -> float:

@@ -18,12 +18,37 @@ from widemargin.core.matrices import Matrix, entry_rows, locate
 
 COMPARISONS = ("intersection", "chi2", "laplacian")
 #: Dense bins are swept this many points at a time, so that they stay in the processor's cache from row to row.
-_STRIP = 1024
+_STRIP = 512
 
 
 @jit
-def _overlap(x: Any, z: Any, harmonic: bool) -> Any:
-    return (x + x) * z / (x + z) if harmonic else (x if x < z else z)
+def _least(x: Any, z: Any) -> Any:
+    return x if x < z else z
+
+
+@jit
+def _mean(x: Any, z: Any) -> Any:
+    return (x + x) * z / (x + z)
+
+
+@jit
+def _sweep(frequent: np.ndarray, slots: np.ndarray, x: np.ndarray, first: int, harmonic: bool, row: np.ndarray) -> None:
+    """Add the overlaps in dense bins, four at a time so that ``row`` is loaded and stored less often."""
+    last, whole = first + len(row), len(slots) - len(slots) % 4
+    for s in range(0, whole, 4):
+        a, b = frequent[slots[s], first:last], frequent[slots[s + 1], first:last]
+        c, d = frequent[slots[s + 2], first:last], frequent[slots[s + 3], first:last]
+        xa, xb, xc, xd = x[s], x[s + 1], x[s + 2], x[s + 3]
+        if harmonic:
+            for j in range(len(row)):
+                row[j] += _mean(xa, a[j]) + _mean(xb, b[j]) + _mean(xc, c[j]) + _mean(xd, d[j])
+        else:
+            for j in range(len(row)):
+                row[j] += _least(xa, a[j]) + _least(xb, b[j]) + _least(xc, c[j]) + _least(xd, d[j])
+    for s in range(whole, len(slots)):
+        a, xa = frequent[slots[s], first:last], x[s]
+        for j in range(len(row)):
+            row[j] += _mean(xa, a[j]) if harmonic else _least(xa, a[j])
 
 
 @jit
@@ -41,21 +66,25 @@ def _overlaps(
 ) -> None:
     """The points are indexed as for :func:`~widemargin.core.tiles.sparse_dots`. A bin that none fills is -1."""
     out[:] = 0
-    for first in range(0, out.shape[1] if len(frequent) else 0, _STRIP):
+    ends, slots, heights = np.zeros(len(out) + 1, np.int64), np.empty(len(data), np.int64), np.empty_like(data)
+    for i in range(len(out)):
+        end = ends[i]
+        for entry in range(indptr[i], indptr[i + 1]):
+            if bins[entry] >= 0 and slot[bins[entry]] >= 0:
+                slots[end], heights[end] = slot[bins[entry]], data[entry]
+                end += 1
+        ends[i + 1] = end
+    for first in range(0, out.shape[1], _STRIP):
         for i in range(len(out)):
-            row = out[i, first : first + _STRIP]
-            for entry in range(indptr[i], indptr[i + 1]):
-                if bins[entry] >= 0 and slot[bins[entry]] >= 0:
-                    x, column = data[entry], frequent[slot[bins[entry]], first : first + _STRIP]
-                    for j in range(len(row)):
-                        row[j] += _overlap(x, column[j], harmonic)
+            own = slice(ends[i], ends[i + 1])
+            _sweep(frequent, slots[own], heights[own], first, harmonic, out[i, first : first + _STRIP])
     for i in range(len(out)):
         row = out[i]
         for entry in range(indptr[i], indptr[i + 1]):
             c, x = bins[entry], data[entry]
             if c >= 0 and slot[c] < 0:
                 for at in range(np.uint64(starts[c]), np.uint64(starts[c + 1])):
-                    row[members[at]] += _overlap(x, values[at], harmonic)
+                    row[members[at]] += _mean(x, values[at]) if harmonic else _least(x, values[at])
 
 
 @jit

@@ -59,11 +59,16 @@ class MKLMachine(Machine):
         views = self.kernels.split(block.X)
         return Rows(views, self.clusters(views), block.y, block.w, block.key)
 
+    def find(self, rows: Rows | Block) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's position among those that the machine holds, and whether it is there."""
+        order = np.argsort(held := self.rows.identity)
+        position, found = locate(held[order], rows.identity)
+        return order[position], found
+
     def coef_of(self, rows: Rows) -> np.ndarray:
         """The coefficients of ``rows``: zero for those that the machine does not hold."""
-        order = np.argsort(self.rows.identity)
-        position, held = locate(self.rows.identity[order], rows.identity)
-        return self.coef[order[position]] * held[:, None]
+        position, found = self.find(rows)
+        return self.coef[position] * found[:, None]
 
     @property
     def class_weights(self) -> np.ndarray:

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from widemargin.algorithms.mkl.alternation import Problem
-from widemargin.algorithms.mkl.base_kernels import Rows
+from widemargin.algorithms.mkl.base_kernels import BaseKernels, Rows
 from widemargin.algorithms.mkl.clusters import ONE_CLUSTER, Clusters, fit_clusters
 from widemargin.algorithms.mkl.grams import KernelStack
 from widemargin.algorithms.mkl.machine import all_scores, problem_classes
@@ -40,7 +40,7 @@ class Candidate:
 
 def choose(stack: KernelStack, rows: Rows, spaces: list[list[int]], data: Dataset, params: MKLParams) -> Candidate:
     """``spaces`` lists the sets of views that may be clustered."""
-    candidates = _candidates(stack, rows, spaces, params)
+    candidates = _candidates(stack.kernels, rows, spaces, params)
     if len(candidates) == 1 or len(rows) < _LEAST_ROWS:
         return candidates[0]
     loss = held_out_loss(stack, rows, candidates, data, params)
@@ -93,7 +93,7 @@ def _fold_scores(
     return np.array(scores)
 
 
-def _candidates(stack: KernelStack, rows: Rows, spaces: list[list[int]], params: MKLParams) -> list[Candidate]:
+def _candidates(kernels: BaseKernels, rows: Rows, spaces: list[list[int]], params: MKLParams) -> list[Candidate]:
     """The simplest comes first."""
 
     def pulls(grid: list[tuple[float, float]]) -> list[Shrinkage | None]:
@@ -102,11 +102,11 @@ def _candidates(stack: KernelStack, rows: Rows, spaces: list[list[int]], params:
         return list(dict.fromkeys(Shrinkage(*pair) for pair in pairs))
 
     one = np.zeros(len(rows), np.int64)
-    is_fixed = params.max_rounds == 0 or len(stack.kernels) == 1
+    is_fixed = params.max_rounds == 0 or len(kernels) == 1
     if is_fixed and params.n_clusters == "auto":
         return [Candidate(ONE_CLUSTER, one, None)]
     options = [(ONE_CLUSTER, one)] if params.n_clusters in ("auto", 1) else []
-    options += [] if params.n_clusters == 1 else _shortlist(stack, rows, spaces, params)
+    options += [] if params.n_clusters == 1 else _shortlist(kernels, rows, spaces, params)
     may_average = params.shrinkage == "auto" and "auto" in (params.cluster_shrinkage, params.n_clusters)
     average = (
         [Candidate(*options[0], None)] if may_average or (params.shrinkage, params.n_clusters) == ("auto", 1) else []
@@ -119,7 +119,7 @@ def _candidates(stack: KernelStack, rows: Rows, spaces: list[list[int]], params:
 
 
 def _shortlist(
-    stack: KernelStack, rows: Rows, spaces: list[list[int]], params: MKLParams
+    kernels: BaseKernels, rows: Rows, spaces: list[list[int]], params: MKLParams
 ) -> list[tuple[Clusters, np.ndarray]]:
     """The clusterings that best explain which kernel suits which row. Each is made without the labels."""
     if isinstance(params.n_clusters, str):
@@ -134,7 +134,7 @@ def _shortlist(
     options = [option for found in parallel_map(cluster_space, spaces) for option in found]
     if len(options) < 2:
         return options
-    share, merit = rows.w / rows.w.sum(), _relative_merit(stack, rows)
+    share, merit = rows.w / rows.w.sum(), _relative_merit(kernels, rows)
     chance = share**2 @ np.square(merit).sum(axis=1)  # what each cluster would explain by luck alone
 
     def explained(option: tuple[Clusters, np.ndarray]) -> float:
@@ -145,7 +145,7 @@ def _shortlist(
     return sorted(options, key=explained, reverse=True)[: _SHORTLIST if params.n_clusters == "auto" else 1]
 
 
-def _relative_merit(stack: KernelStack, rows: Rows) -> np.ndarray:
+def _relative_merit(kernels: BaseKernels, rows: Rows) -> np.ndarray:
     """For each row and kernel, the share of other classes whose mean is farther than the row's own class's.
 
     The row's and the class's averages are taken out, since neither calls for weights by cluster.
@@ -153,8 +153,10 @@ def _relative_merit(stack: KernelStack, rows: Rows) -> np.ndarray:
     own = rows.y[:, None] == np.arange(rows.y.max() + 1)
     weight = np.maximum(rows.w @ own, 1e-300)
     means, part = (own * rows.w[:, None] / weight).astype(np.float32), rows.w / weight[rows.y]
-    merit = np.empty((len(rows), len(stack.kernels)))
-    for m, K in enumerate(stack.matrices):
+    merit = np.empty((len(rows), len(kernels)))
+    # One kernel at a time, since a driver whose executors fit the classes never needs them all at once.
+    for m, basis in enumerate(kernels.bases(rows.views)):
+        K = basis.matrix(basis)
         closeness = K @ means
         lengths = (means * closeness).sum(axis=0)
         left_out = (closeness[own] - part * np.diag(K)) / np.maximum(1 - part, 1e-6) - lengths[rows.y] / 2

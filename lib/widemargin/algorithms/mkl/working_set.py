@@ -11,19 +11,19 @@ from functools import partial
 
 import numpy as np
 
-from widemargin.algorithms.mkl.base_kernels import BaseKernels, Rows, joined
+from widemargin.algorithms.mkl.base_kernels import Rows, joined, merged
 from widemargin.algorithms.mkl.grams import direct_gram
 from widemargin.algorithms.mkl.machine import MKLMachine, problem_classes
 from widemargin.algorithms.mkl.params import MKLParams
-from widemargin.core.blocks import Block, distinct_rows
+from widemargin.core.blocks import Block
 from widemargin.core.dataset import Dataset
 from widemargin.core.progress import log
 from widemargin.core.solver import solve
 
 #: Rows this far outside a margin join too, since the next solution may reach them.
-_BAND = 0.2
+_BAND = 0.1
 #: The round whose new violators are at most this share of the coefficients is the last.
-_SETTLED = 0.01
+_SETTLED = 0.02
 _MAX_ROUNDS = 30
 #: Time grows with the square of the working set, so it is bounded even where memory would allow more.
 MAX_WORKING_ROWS = 100_000
@@ -32,11 +32,13 @@ _TOP_KEY = np.iinfo(np.uint64).max
 
 @dataclass(frozen=True)
 class _Near:
-    """Rows near a margin, their margins, and the highest key up to which none is missing."""
+    """What a pass finds. Of the rows that the machine holds already, only the margins travel."""
 
-    rows: Rows
-    margins: np.ndarray
-    ceiling: np.uint64
+    held: np.ndarray  # positions in the machine's rows
+    held_margins: np.ndarray
+    new: Rows
+    new_margins: np.ndarray
+    ceiling: np.uint64  # the highest key up to which no row is missing
 
 
 def solve_on_all(machine: MKLMachine, data: Dataset, earlier: Rows | None, params: MKLParams) -> MKLMachine:
@@ -44,71 +46,77 @@ def solve_on_all(machine: MKLMachine, data: Dataset, earlier: Rows | None, param
     sample, ceiling = machine.rows.identity, np.uint64(_TOP_KEY)
     budget = params.memory_mb * 2**20
     limit = int(min(MAX_WORKING_ROWS, budget / 4 / (machine.rows.row_bytes + 12 * len(machine.bias))))
-    for passes in range(1, _MAX_ROUNDS + 1):
-        scan, merge = partial(_scan, machine, sample, ceiling), partial(_merge, sample, limit)
-        near = data.fold(partial(_scan_block, machine, sample, ceiling), merge)
-        assert near is not None
-        if earlier is not None:
-            near = merge([near, scan(earlier)])
-        rows, start, ceiling = near.rows, machine.coef_of(near.rows), near.ceiling
-        violators = np.count_nonzero((near.margins < 1 - params.tol) & (start == 0))
-        log.info("pass %d: %d rows near a margin, %d new violations", passes, len(rows), violators)
-        active = (near.margins < 1 + _BAND) | (start != 0)
-        task = partial(_solve, machine.kernels, machine.weights, rows, active, start, params)
-        order = np.argsort(-active.sum(axis=0), kind="stable")
-        found = dict(zip(order.tolist(), data.run(task, order.tolist())))
-        columns, bias, solved = zip(*(found[problem] for problem in range(len(order))))
-        coef = np.column_stack(columns)
-        kept = np.flatnonzero(coef.any(axis=1) | np.isin(rows.identity, sample))
-        settled = violators <= _SETTLED * np.count_nonzero(coef)
-        machine = replace(machine, rows=rows.take(kept), coef=coef[kept], bias=np.array(bias))
-        del near, rows, task, scan
-        if settled:
-            break
+    passes, settled = 0, False
+    while not settled and passes < _MAX_ROUNDS:
+        machine, margins, ceiling = _widened(machine, data, earlier, sample, ceiling, limit)
+        violators, passes = np.count_nonzero((margins < 1 - params.tol) & (machine.coef == 0)), passes + 1
+        log.info("pass %d: %d rows in the working set, %d new violations", passes, len(margins), violators)
+        machine = _solved(machine, (margins < 1 + _BAND) | (machine.coef != 0), data, params)
+        kept = np.flatnonzero(machine.coef.any(axis=1) | np.isin(machine.rows.identity, sample))
+        machine = replace(machine, rows=machine.rows.take(kept), coef=machine.coef[kept])
+        settled = bool(violators <= _SETTLED * np.count_nonzero(machine.coef))
     if (share := float(ceiling) / _TOP_KEY) < 1:
         log.warning("the support vectors outgrew the working set, so a random %.2g%% of the rows was used", 100 * share)
-    return replace(machine, converged=bool(settled and all(solved)), passes=passes, row_share=share)
+    return replace(machine, converged=settled and machine.converged, passes=passes, row_share=share)
 
 
-def _scan_block(machine: MKLMachine, sample: np.ndarray, ceiling: np.uint64, block: Block) -> _Near:
+def _widened(
+    machine: MKLMachine, data: Dataset, earlier: Rows | None, sample: np.ndarray, ceiling: np.uint64, limit: int
+) -> tuple[MKLMachine, np.ndarray, np.uint64]:
+    """One pass: the machine with the rows near a margin added, all its rows' margins, and the new ceiling."""
+    held, stays = machine.rows, np.isin(machine.rows.identity, sample)
+    merge = partial(_merge, held.key[~stays], limit)
+    near = data.fold(partial(_scan_block, machine, ceiling), merge)
+    assert near is not None
+    if earlier is not None:
+        near = merge([near, _scan(machine, ceiling, earlier)])
+    margins = np.full(machine.coef.shape, np.inf, np.float32)
+    margins[near.held] = near.held_margins
+    kept = slice(None) if near.ceiling == ceiling else np.flatnonzero(stays | (held.key <= near.ceiling))
+    rows = joined([held if isinstance(kept, slice) else held.take(kept), near.new])
+    coef = np.pad(machine.coef[kept], ((0, len(near.new)), (0, 0)))
+    return replace(machine, rows=rows, coef=coef), np.vstack([margins[kept], near.new_margins]), near.ceiling
+
+
+def _scan_block(machine: MKLMachine, ceiling: np.uint64, block: Block) -> _Near:
     if ceiling < _TOP_KEY:
-        block = block.take((block.key <= ceiling) | np.isin(block.key + block.y.astype(np.uint64), sample))
-    return _scan(machine, sample, ceiling, machine.rows_of(block))
+        block = block.take((block.key <= ceiling) | machine.find(block)[1])
+    return _scan(machine, ceiling, machine.rows_of(block))
 
 
-def _scan(machine: MKLMachine, sample: np.ndarray, ceiling: np.uint64, rows: Rows) -> _Near:
+def _scan(machine: MKLMachine, ceiling: np.uint64, rows: Rows) -> _Near:
     f = machine.decide(rows.views, rows.cluster)
     margins = np.where(rows.y[:, None] == problem_classes(max(2, f.shape[1])), f, -f).astype(np.float32)
-    near = np.flatnonzero((margins < 1 + _BAND).any(axis=1) | np.isin(rows.identity, sample))
-    return _Near(rows.take(near), margins[near], ceiling)
+    position, is_held = machine.find(rows)
+    new = np.flatnonzero((margins < 1 + _BAND).any(axis=1) & ~is_held)
+    return _Near(position[is_held], margins[is_held], rows.take(new), margins[new], ceiling)
 
 
-def _merge(sample: np.ndarray, limit: int, parts: Sequence[_Near]) -> _Near:
-    rows, ceiling = joined([part.rows for part in parts]), min(part.ceiling for part in parts)
-    first, rank = distinct_rows(rows.key, rows.y)
-    key, stays = rows.key[first], np.isin(rows.identity[first], sample)
-    if len(others := key[~stays]) > limit:
-        ceiling = min(ceiling, others[limit] - np.uint64(1))
-    kept = stays | (key <= ceiling)
-    w = np.bincount(rank, rows.w, len(first)).astype(np.float64)[kept]
-    margins = np.concatenate([part.margins for part in parts])[first[kept]]
-    return _Near(replace(rows.take(first[kept]), w=w), margins, ceiling)
+def _merge(held_keys: np.ndarray, limit: int, parts: Sequence[_Near]) -> _Near:
+    new, first = merged(joined([part.new for part in parts]))
+    margins, ceiling = np.vstack([part.new_margins for part in parts])[first], min(part.ceiling for part in parts)
+    if len(keys := np.append(held_keys, new.key)) > limit:
+        ceiling = min(ceiling, np.partition(keys, limit)[limit] - np.uint64(1))
+    if not (kept := new.key <= ceiling).all():
+        new, margins = new.take(np.flatnonzero(kept)), margins[kept]
+    held, once = np.unique(np.concatenate([part.held for part in parts]), return_index=True)
+    return _Near(held, np.vstack([part.held_margins for part in parts])[once], new, margins, ceiling)
 
 
-def _solve(
-    kernels: BaseKernels,
-    weights: np.ndarray,
-    rows: Rows,
-    active: np.ndarray,
-    start: np.ndarray,
-    params: MKLParams,
-    problem: int,
-) -> tuple[np.ndarray, float, bool]:
+def _solved(machine: MKLMachine, active: np.ndarray, data: Dataset, params: MKLParams) -> MKLMachine:
+    order = np.argsort(-active.sum(axis=0), kind="stable").tolist()
+    found = dict(zip(order, data.run(partial(_solve, machine, active, params), order)))
+    columns, bias, converged = zip(*(found[problem] for problem in range(len(order))))
+    return replace(machine, coef=np.column_stack(columns), bias=np.array(bias), converged=all(converged))
+
+
+def _solve(machine: MKLMachine, active: np.ndarray, params: MKLParams, problem: int) -> tuple[np.ndarray, float, bool]:
     members = np.flatnonzero(active[:, problem])
-    own, label = rows.take(members), problem_classes(max(2, len(weights)))[problem]
-    gram = direct_gram(kernels, own.views, np.sqrt(weights[problem])[own.cluster], params.memory_mb * 2**20 / 4)
+    own, label = machine.rows.take(members), problem_classes(max(2, len(machine.bias)))[problem]
+    beta = np.sqrt(machine.weights[problem])[own.cluster]
+    gram = direct_gram(machine.kernels, own.views, beta, params.memory_mb * 2**20 / 4)
     y = np.where(own.y == label, 1.0, -1.0)
-    solution = solve(gram, y, params.C * own.w, params.tol, params.max_iter, start[members, problem])
-    coef = np.zeros(len(rows))
+    solution = solve(gram, y, params.C * own.w, params.tol, params.max_iter, machine.coef[members, problem])
+    coef = np.zeros(len(active))
     coef[members] = solution.beta
     return coef, solution.bias, solution.converged
