@@ -17,6 +17,7 @@ COMMANDS = (
     "history",
     "rollback",
     "prune",
+    "report",
     "extract",
 )
 

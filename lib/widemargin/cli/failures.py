@@ -18,7 +18,6 @@ class Exit(IntEnum):
 _EXTRAS = {
     **dict.fromkeys(["pyspark", "delta", "pandas", "duckdb"], "spark"),
     **dict.fromkeys(["skimage", "PIL"], "images"),
-    "matplotlib": "report",
 }
 #: Causes that lie deep in a JVM's stack trace, and what to say about each.
 _BURIED = {

@@ -1,6 +1,7 @@
 """What every scikit-learn estimator does, given the name of its method."""
 
 import os
+from collections import Counter
 from dataclasses import fields
 from typing import Any, ClassVar, Self
 
@@ -12,12 +13,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from widemargin.algorithms import fitting
 from widemargin.algorithms.contract import Layout
+from widemargin.algorithms.evaluation import Evaluation
 from widemargin.algorithms.model import Model
 from widemargin.algorithms.params import Params
 from widemargin.core.dataset import MemoryDataset
 from widemargin.core.errors import InputError
 from widemargin.core.matrices import Matrix
+from widemargin.core.survey import MAX_CLASSES
 from widemargin.estimators.inputs import as_labels, as_matrix, as_weights
+from widemargin.report import Report, make_report
 from widemargin.tables.pandas_frames import arrow_table, frame_source, is_frame, is_table
 
 
@@ -94,6 +98,18 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """The logarithm of ``predict_proba``."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
+
+    def report(self, X: Any = None, y: Any = None) -> Report:
+        """A page about the model, with its accuracy on these rows if they are given. A notebook shows it in place."""
+        check_is_fitted(self)
+        if X is None:
+            return make_report(self.model_)
+        predicted = self.predict(X).tolist()
+        pairs = Counter(zip(as_labels(y, len(predicted), type(self).__name__).tolist(), predicted))
+        if any(true is None or true != true for true, _ in pairs) or len({true for true, _ in pairs}) > 2 * MAX_CLASSES:
+            raise InputError("y holds null labels, or too many distinct values to be labels")
+        counted = [(true, said, count) for (true, said), count in pairs.items()]
+        return make_report(self.model_, Evaluation.of_pairs(self.classes_.tolist(), counted))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, for :func:`widemargin.load`."""

@@ -8,13 +8,14 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
+from widemargin.algorithms.evaluation import Evaluation
 from widemargin.algorithms.model import Model
 from widemargin.core.errors import ConflictError, InputError
 from widemargin.core.progress import log, phase
 from widemargin.files.options import ReadOptions
 from widemargin.spark import training
 from widemargin.spark.changes import Changes, changes_since
-from widemargin.spark.evaluation import Evaluation, evaluate
+from widemargin.spark.evaluation import evaluate
 from widemargin.spark.readers import Source, matched, read, wanted_by
 from widemargin.spark.store import Store, find_version
 from widemargin.spark.versions import History, Version

@@ -14,7 +14,9 @@ from widemargin.algorithms.model import Model
 from widemargin.algorithms.params import make_params
 from widemargin.algorithms.registry import ESTIMATORS, algorithm
 from widemargin.core.errors import InputError
+from widemargin.report import Report, make_report
 from widemargin.spark import scoring, training
+from widemargin.spark.evaluation import evaluate
 from widemargin.spark.ml_files import ModelReader, Writer
 from widemargin.tables.layout import array_layout
 
@@ -108,6 +110,16 @@ class ClassifierModel(_Stage, ml.Model, MLReadable):
         updated = self.copy()
         updated.model_ = training.update(self._bound(), dataset)
         return updated
+
+    def report(self, dataset: DataFrame | None = None) -> Report:
+        """A page about the model, with its accuracy on ``dataset`` if that is given. A notebook shows it in place."""
+        model = self._bound()
+        return make_report(
+            model, None if dataset is None else evaluate(model, dataset, self.getOrDefault("on_invalid"))
+        )
+
+    def _repr_html_(self) -> str:
+        return self.report().body
 
     def write(self) -> Writer:
         return Writer(self, self.model_)
