@@ -115,6 +115,12 @@ def test_a_column_of_another_type_is_refused_by_name():
         layout.matrix(pa.table({"price": ["dear"]}))
 
 
+def test_a_label_of_free_text_is_refused():
+    table = pa.table({"x": np.ones(3000), "label": [f"note {number}" for number in range(3000)]})
+    with pytest.raises(InputError, match="more than 2000 distinct values"):
+        list(table_layout(table, label="label").blocks(table))
+
+
 def test_a_wide_vector_beside_plain_columns_stays_sparse():
     table = pa.table({"v": pa.array([(0, 2**24, [5, 2**24 - 1], [1.0, 2.0])] * 2, VECTOR), "n": [3, 4]})
     X = table_layout(table).matrix(table)

@@ -78,7 +78,7 @@ def test_columns_can_be_renamed_and_outputs_left_out(model, rows):
     assert scored.columns == ["x", "label", "prediction"]
     assert [row.prediction for row in scored.collect()] == y.tolist()
     with pytest.raises(InputError, match="already exists"):
-        model.transform(model.transform(rows))
+        model.transform(rows.withColumn("Prediction", F.lit(1)))
 
 
 @pytest.mark.parametrize("has_arrow_udf", [True, False])

@@ -60,7 +60,9 @@ def describe_faults(faults: Counter[str]) -> str:
     return "; ".join(listed) + (f"; and {len(faults) - 4} more causes" if len(faults) > 4 else "")
 
 
-_TOO_MANY = f"the label has more than {MAX_CLASSES} distinct values: it looks continuous or like an id, not a class"
+TOO_MANY_CLASSES = (
+    f"the label has more than {MAX_CLASSES} distinct values: it looks continuous or like an id, not a class"
+)
 
 
 def _summarise(block: SourceBlock) -> Survey:
@@ -70,7 +72,7 @@ def _summarise(block: SourceBlock) -> Survey:
         return Survey(refusal=f"the label is continuous (it holds {odd[0]}), and a classifier needs classes")
     classes = group_indices(block.y)
     if len(classes) > MAX_CLASSES:
-        return Survey(refusal=_TOO_MANY)
+        return Survey(refusal=TOO_MANY_CLASSES)
     moments = {label: column_moments(block.X, block.w, rows) for label, rows in classes}
     return Survey(
         rows=Counter({label: len(rows) for label, rows in classes}),
@@ -85,7 +87,9 @@ def _summarise(block: SourceBlock) -> Survey:
 
 def _merge(sample_rows: int, seed: int, parts: Sequence[Survey]) -> Survey:
     rows = sum((part.rows for part in parts), Counter[Any]())
-    refusal = next((part.refusal for part in parts if part.refusal), _TOO_MANY if len(rows) > MAX_CLASSES else None)
+    refusal = next(
+        (part.refusal for part in parts if part.refusal), TOO_MANY_CLASSES if len(rows) > MAX_CLASSES else None
+    )
     if refusal:
         return Survey(refusal=refusal)
     blocks = [block for part in parts for block in part.sample]

@@ -6,7 +6,7 @@ costs little more than copying those bytes.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,7 +21,7 @@ from widemargin.core.matrices import group_indices, size_in_bytes
 from widemargin.core.progress import log
 from widemargin.core.threads import parallel_map
 from widemargin.spark.parcels import Job, Step, deliver
-from widemargin.spark.shipping import task_slots
+from widemargin.spark.shipping import reading_tasks, task_slots
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -46,13 +46,10 @@ class Blocks:
     def __init__(self, frame: DataFrame, convert: Callable[[pa.Table], Iterable[Block]], job: Job) -> None:
         self.spark = frame.sparkSession
         self.passes = 0
+        self.slots = reading_tasks(self.spark)  # the most tasks of the next pass
         self.loads: list[tuple[int, int, int]] = []  # the blocks, rows and bytes that each task of the last fold read
         self._cached: list[DataFrame] = []
         self._parcels = self._persist(job.pack(frame, partial(_pack, convert)))
-
-    @cached_property
-    def slots(self) -> int:
-        return task_slots(self.spark)
 
     def start_pass(self) -> DataFrame:
         """The parcels, in one partition for each core at most."""
@@ -96,6 +93,7 @@ class SparkDataset:
         step = partial(_summarise, _chain(*self._transforms, summarise), merge)
         found = reduce(self._blocks.start_pass(), self._blocks.slots, step, partial(_merge_with_loads, merge))
         summary, self._blocks.loads = found or (None, [])
+        self._blocks.slots = task_slots(self._blocks.spark)
         return summary
 
     def run(self, task: Callable[[T], R], items: Sequence[T], waves: int = 4) -> list[R]:

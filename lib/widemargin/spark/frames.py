@@ -15,7 +15,7 @@ from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 from widemargin.core.errors import InputError
 from widemargin.core.progress import phase
 from widemargin.spark.dataset import SparkDataset, cached_dataset, gathered, reduce
-from widemargin.spark.shipping import task_slots
+from widemargin.spark.shipping import reading_tasks
 from widemargin.tables.arrays import VECTOR
 from widemargin.tables.census import Census, choose_layout, kind_of, merge_censuses, take_census
 from widemargin.tables.layout import Layout, require_columns
@@ -52,7 +52,7 @@ def frame_layout(
 ) -> Layout:
     """The layout of the named ``features``, or else of every other column that can serve as one.
 
-    Plain columns cost one pass. With ``glance``, a table of arrays and Vectors costs a look at its first rows instead.
+    Plain columns cost one pass. With ``glance``, arrays and Vectors cost a look at their first rows instead.
     An array column's metadata may give a sample's ``shape``.
     """
     if frame.isStreaming:
@@ -64,11 +64,15 @@ def frame_layout(
         read = names if weight is None or weight in names else [*names, weight]
         chosen = frame.select(arrow_columns(frame, read))
         count = partial(_census, read, names, weight)
-        if glance and all(kind_of(schema.field(name).type) == "array" for name in names):
+        arrays = [name for name in names if glance and kind_of(schema.field(name).type) == "array"]
+        if 0 < len(arrays) < len(names):  # a plain column beside wide arrays must not cost a pass over those
+            parts = census_of(arrays), census_of([name for name in names if name not in arrays])
+            return parts[0] and parts[1] and parts[0] | parts[1]
+        if arrays:
             first = count(chosen.limit(_GLANCE_ROWS).toArrow())
             if all(len(tally.shapes) == 1 and not tally.nulls for tally in first.values()):
                 return first
-        slots = task_slots(frame.sparkSession)
+        slots = reading_tasks(frame.sparkSession)
         return reduce(chosen.coalesce(slots), slots, lambda rows: map(count, gathered(rows)), merge_censuses, False)
 
     with phase("inspecting"):

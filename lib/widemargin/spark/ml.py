@@ -65,7 +65,7 @@ class _Stage(Params, MLWritable):
 
     def _features(self) -> list[str] | None:
         names = self.getOrDefault("featuresCol")
-        return [names] if isinstance(names, str) else names
+        return [names] if isinstance(names, str) else names and list(dict.fromkeys(names))
 
 
 class ClassifierModel(_Stage, ml.Model, MLReadable):

@@ -43,8 +43,7 @@ def score(
     available = output_schema(model)
     wanted = dict(zip(OUTPUTS, OUTPUTS)) if outputs is None else outputs
     fields = [field for field in available if field.name in wanted]
-    for name in {wanted[field.name] for field in fields} & set(frame.columns):
-        raise InputError(f"the output column {name} already exists")
+    _require_new(frame, [wanted[field.name] for field in fields])
     compute = partial(score_table, model, [field.name for field in fields], on_invalid)
 
     def finish(field: pa.Field, value: Column) -> Column:
@@ -60,16 +59,22 @@ def score(
 
 def mark_unusable(frame: DataFrame, layout: Layout, name: str = "reason") -> DataFrame:
     """The frame with a column that says why a row cannot be learnt from, and is null for the others."""
+    _require_new(frame, [name])
     inputs = layout.training_names
     extended, result = _with_struct(frame, inputs, partial(_reasons, layout), [pa.field("reason", pa.string())])
     return extended.withColumn(name, column(result)["reason"]).drop(result)
 
 
+def _require_new(frame: DataFrame, names: list[str]) -> None:
+    taken = {name.lower() for name in frame.columns}  # Spark would replace a column that differs only in case
+    if clashes := [name for name in names if name.lower() in taken]:
+        raise InputError(f"the output column {clashes[0]} already exists")
+
+
 def _reasons(layout: Layout, table: pa.Table) -> pa.Table:
     check = layout.encode if layout.label is None else layout.labelled
-    return pa.table(
-        {"reason": pa.chunked_array([reasons(check(p)[-1], len(p)) for p in layout.pieces(table)], pa.string())}
-    )
+    found = [reasons(check(piece)[-1], len(piece)) for piece in layout.pieces(table)]
+    return pa.table({"reason": pa.chunked_array(found, pa.string())})
 
 
 def _with_struct(

@@ -3,7 +3,7 @@
 import pickle
 import tempfile
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -29,13 +29,21 @@ def task_slots(spark: SparkSession) -> int:
     return max(1, context.defaultParallelism // int(context.getConf().get("spark.task.cpus", "1")))
 
 
+def reading_tasks(spark: SparkSession) -> int:
+    """The most tasks that first read a table. A cluster that grows on demand must see more tasks than it has cores."""
+    may_grow = is_connect(spark) or spark.sparkContext.getConf().get("spark.dynamicAllocation.enabled") == "true"
+    return max(task_slots(spark), 64 if may_grow else 1)
+
+
 @dataclass(frozen=True)
 class Shipped:
-    """A small handle to a value, for a closure to hold. One of the fields is set."""
+    """A small handle to a value, for a closure to hold. It is inline, a broadcast or an artifact."""
 
     inline: bytes | None = None
     broadcast: Any = None
     artifact: str | None = None
+    # Spark's cache is keyed by plan, so fits of one table in several threads would free each other's blocks.
+    identity: uuid.UUID = field(default_factory=uuid.uuid4)
 
     def get(self) -> Any:
         """The value, on an executor."""
@@ -43,7 +51,10 @@ class Shipped:
             from pyspark.core.files import SparkFiles
 
             return pickle.loads(Path(SparkFiles.get(self.artifact)).read_bytes())
-        return pickle.loads(self.inline or self.broadcast.value)
+        data = self.inline or self.broadcast.value
+        if getattr(self.broadcast, "_path", None):  # it can be read again, so an idle worker need not keep its copy
+            vars(self.broadcast).pop("_value", None)
+        return pickle.loads(data)
 
     def release(self) -> None:
         if self.broadcast is not None:

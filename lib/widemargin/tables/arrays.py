@@ -13,6 +13,8 @@ from widemargin.core.matrices import Matrix, canonical, is_sparse
 #: For each cause, which rows it makes unusable.
 Faults: TypeAlias = dict[str, np.ndarray]
 
+#: With float64, the only types of rows, since loops are compiled once for each type.
+NARROW_TYPES = (np.uint8, np.int16, np.float32)
 #: How Spark keeps a Vector. Type 0 is sparse, and type 1 is dense and has only values.
 VECTOR = pa.struct(
     {"type": pa.int8(), "size": pa.int32(), "indices": pa.list_(pa.int32()), "values": pa.list_(pa.float64())}
@@ -84,11 +86,11 @@ def array_rows(column: pa.Array, name: str, shape: tuple[int, ...]) -> tuple[Mat
 
 
 def narrowest(X: Matrix) -> Matrix:
-    """The same values in the smallest of a few types, since loops are compiled once for each type."""
+    """The same values in the smallest type that holds them."""
     if is_sparse(X):
         data = _narrowed(X.data, (np.float32,))
         return sparse.csr_array((data, X.indices, X.indptr), shape=X.shape)
-    return _narrowed(X, (np.uint8, np.int16, np.float32))
+    return _narrowed(X, NARROW_TYPES)
 
 
 def _narrowed(values: np.ndarray, kinds: tuple[type, ...]) -> np.ndarray:

@@ -15,9 +15,9 @@ from widemargin.core.dataset import BLOCK_ROWS, BLOCK_VALUES
 from widemargin.core.encoding import stored
 from widemargin.core.errors import InputError
 from widemargin.core.matrices import Matrix, is_sparse
-from widemargin.core.survey import describe_faults
+from widemargin.core.survey import MAX_CLASSES, TOO_MANY_CLASSES, describe_faults
 from widemargin.core.threads import slices
-from widemargin.tables.arrays import Faults, is_number, narrowest, nulls, numbers, whole
+from widemargin.tables.arrays import NARROW_TYPES, Faults, is_number, narrowest, nulls, numbers, whole
 from widemargin.tables.columns import ArrayColumn, Column
 
 
@@ -145,11 +145,10 @@ def _occurring(faults: Faults) -> Faults:
 
 
 def _side_by_side(parts: list[Matrix]) -> Matrix:
-    if len(parts) == 1:
-        return parts[0]
-    if any(map(is_sparse, parts)):
+    if len(parts) > 1 and any(map(is_sparse, parts)):
         return sparse.hstack([sparse.csr_array(part, dtype=np.float64) for part in parts], format="csr")
-    return np.concatenate(parts, axis=1)
+    X = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+    return X if X.dtype in NARROW_TYPES else X.astype(np.float64, copy=False)
 
 
 def _labels(column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
@@ -161,4 +160,6 @@ def _labels(column: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         y = numbers(column.fill_null(0))
         return y, missing | (y != y)
     coded = column.cast(pa.string()).fill_null("").dictionary_encode()
+    if len(coded.dictionary) > MAX_CLASSES + 1:  # refused here, since NumPy pads every text to the longest
+        raise InputError(TOO_MANY_CLASSES)
     return np.array(coded.dictionary.to_pylist(), str)[coded.indices.to_numpy()], missing
