@@ -132,6 +132,20 @@ def test_little_memory_rules_out_the_exact_svm():
     assert "more than memory_mb" in plan.reasons[0]
 
 
+def test_the_unit_of_the_weights_does_not_matter():
+    X, y = checkerboard(300, squares=3)
+    plain, tiny = (fit_auto(X, y, np.full(300, weight), scaling="minmax") for weight in (1.0, 1e-6))
+    assert (tiny.gamma, tiny.C) == (plain.gamma, pytest.approx(1e6 * plain.C))
+
+
+def test_rare_classes_that_a_plain_sample_would_miss_are_searched(monkeypatch):
+    monkeypatch.setattr(auto, "_SAMPLE_ROWS", 100)
+    X, y = blobs(2000)
+    X[:3], y[:3] = 20 * np.eye(4)[:3], [2, 3, 4]
+    plan = auto.plan(MemoryDataset.of_arrays(X, y), {"scaling": "none"})
+    assert "the 10 most confused pairs" in plan.reasons[1]
+
+
 def test_a_plan_counts_bad_rows_that_a_fit_refuses():
     X, y = blobs(300)
     X[:7, 2] = np.nan

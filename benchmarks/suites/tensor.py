@@ -3,7 +3,7 @@
 The first table gives TensorLy's non-negative HALS float32 data and both of its starts, and times how soon
 `supervision=0` reaches the same relative error on all training rows. Our time covers reading, factorising and the
 codes of every row; the whole fit adds a linear classifier. The second table compares `supervision=0` with the default,
-each figure being the mean test accuracy of three seeds (one on fashion_mnist), beside `KernelSVC(C=10)` on the
+each figure being the mean test accuracy of three seeds (one above 5,000 rows), beside `KernelSVC(C=10)` on the
 flattened rows. The third fits in memory and on a started local Spark session that reads the Parquet file.
 """
 
@@ -71,7 +71,7 @@ def supervision(name: str, folder: Folder) -> list[Row]:
         models = (TensorSVC(shape=SHAPES[name], random_state=seed, **settings) for seed in seeds)
         return round(np.mean([100 * m.fit(split.X, split.y).score(split.X_test, split.y_test) for m in models]), 2)
 
-    seeds = range(1 if name == "fashion_mnist" else 3)
+    seeds = range(1 if len(split.y) > 5000 else 3)
     return [
         {"set": name, "rank": rank}
         | {

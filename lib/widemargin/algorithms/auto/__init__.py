@@ -95,7 +95,7 @@ def _plan(
         raise InputError(f"the time budget must be a positive number of seconds, not {budget!r}")
     started, params = time.perf_counter(), checked(names[0], settings)
     rows = fitting.Rows(source, found, count_classes(found, params, None), params.random_state or 0)
-    counts, sample = rows.classes.rows, rows.unscaled_sample(_SAMPLE_ROWS + 1)
+    counts, sample = rows.classes.rows, rows.unscaled_sample(sum(map(len, found.sample)))
     choice = methods.by_form(names, int(counts.sum()), len(counts), layout) if tune else (names[0], "it was asked for")
     trial, chosen = None, {}
     if params.kernel in KERNELS and (choice is None or choice[0] not in _SELF_TUNED):

@@ -104,7 +104,9 @@ def by_size(size: Size, found: Found, settings: Mapping[str, Any], seconds: floa
     needed = size.seconds("svc", params)
     fits = 5 * size.terms("svc", params) * (size.row_mb + 200 / 2**20) < params.memory_mb
     names = accepting(settings)
-    if (fits and needed <= seconds) or "local" not in names:
+    if "local" not in names:
+        return "svc", "the settings given are those of svc"
+    if fits and needed <= seconds:
         return "svc", f"the exact SVM on about {size.rows:,.0f} distinct rows fits the time and the memory"
     obstacle = "take too long" if fits else "need more than memory_mb"
     if "scm" not in names or (found.intricate and not found.sparse):

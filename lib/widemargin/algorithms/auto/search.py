@@ -114,8 +114,9 @@ class _Space:
         self.scalers = {kind: choose_scaler(profile, own[kind], first) for kind in kinds}
         self._gammas = {kind: kernel_gamma(profile, self.scalers[kind], own[kind]) for kind in kinds}
         self.rows = {kind: replace(sample, X=scaler(sample.X)) for kind, scaler in self.scalers.items()}
-        # The linear kernel has no gamma to absorb the rows' scale, and so C does.
-        self._unit = self._gammas if params.kernel == "linear" and "gamma" not in fixed else dict.fromkeys(kinds, 1.0)
+        # C absorbs the scale of the weights, and that of the rows if the kernel has no gamma to do so.
+        unit, is_linear = profile.rows / profile.moments.weight, params.kernel == "linear" and "gamma" not in fixed
+        self._unit = {kind: unit * (self._gammas[kind] if is_linear else 1) for kind in kinds}
 
     def grid(self) -> list[Setting]:
         gammas, penalties = _GAMMAS if "gamma" in self._free else [0], _PENALTIES if "C" in self._free else [0]
