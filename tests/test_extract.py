@@ -1,13 +1,10 @@
 """From image files to a stored model and its predictions, through the commands."""
 
-import json
-
 import numpy as np
-import pytest
 from PIL import Image
 
+from tests.commands import refused, run
 from tests.image_server import serving
-from widemargin.cli.main import main
 from widemargin.images.limits import Limits
 from widemargin.images.reading import Reader
 from widemargin.images.table import VIEWS
@@ -30,34 +27,25 @@ def fill(folder, count, seed):
     return folder
 
 
-@pytest.fixture
-def run(spark, capsys):
-    def command(*arguments, code=0):
-        found = main([*map(str, arguments)])
-        out, err = capsys.readouterr()
-        assert found == code, err
-        return err if code else json.loads(out.splitlines()[-1])
-
-    return command
-
-
-def test_a_folder_becomes_a_model_that_classifies_new_images(spark, run, tmp_path):
-    old, new, store = fill(tmp_path / "old", 12, 0), fill(tmp_path / "new", 4, 1), tmp_path / "store"
+def test_a_folder_becomes_a_model_that_classifies_new_images(spark, tmp_path):
+    old, new, views = fill(tmp_path / "old", 12, 0), fill(tmp_path / "new", 4, 1), tmp_path / "views"
     (old / "across" / "notes.png").write_text("not a picture")
-    first = run("extract", "--input", old, "--output", tmp_path / "views", "--words", 10)
+    first = run("extract", input=old, output=views, words=10)
     assert (first["rows"], first["set_aside"]) == (24, 1)
-    aside = spark.read.format("delta").load(str(tmp_path / "views_set_aside")).collect()
-    assert [tuple(row) for row in aside] == [
-        (str(old / "across/notes.png"), "across", "not an image in a supported format")
-    ]
+    (aside,) = spark.read.format("delta").load(f"{views}_set_aside").collect()
+    assert tuple(aside) == (str(old / "across/notes.png"), "across", "not an image in a supported format")
 
-    run("train", "--input", tmp_path / "views", "--algorithm", "mkl", "--store", store, "--name", "m")
-    run("extract", "--input", new, "--output", tmp_path / "new.parquet", "--vocabulary", first["vocabulary"])
-    assert run("evaluate", "--input", tmp_path / "new.parquet", "--store", store, "--name", "m")["accuracy"] == 1
+    model, new_views = {"store": tmp_path / "store", "name": "stripes"}, tmp_path / "new.parquet"
+    run("train", input=views, algorithm="mkl", **model)
+    run("extract", input=new, output=new_views, vocabulary=first["vocabulary"])
+    assert run("evaluate", input=new_views, **model)["accuracy"] == 1
 
-    again = ["extract", "--input", new, "--output", tmp_path / "views"]
-    assert "exists" in run(*again, code=2)
-    assert "has 10 words" in run(*again, "--mode", "append", "--words", 20, code=2)
+    assert "exists" in refused("extract", input=new, output=views)
+    assert "has 10 words" in refused("extract", input=new, output=views, mode="append", words=20)
+    run("extract", input=new, output=views, mode="append")
+    grown = spark.read.format("delta").load(str(views))
+    assert grown.count() == 32
+    assert grown.schema["words"].metadata == spark.read.parquet(str(new_views)).schema["words"].metadata != {}
 
 
 def test_addresses_paths_and_bytes_give_the_same_views(spark, tmp_path):

@@ -46,6 +46,15 @@ def test_defaults_keep_the_average_when_no_view_is_better():
     assert estimator.summary_["shrinkage"] is None
 
 
+@pytest.mark.parametrize("clustering", ["kmeans", "meanshift", "plsa"])
+@pytest.mark.parametrize("clusters", [50, 1000])
+def test_clusters_that_a_fold_leaves_empty_do_no_harm(clustering, clusters):
+    X, y, _ = regions(60)
+    estimator = AdaptiveMKL(kernels=VIEWS, n_clusters=clusters, clustering=clustering, shrinkage=0).fit(X, y)
+    np.testing.assert_allclose(estimator.kernel_weights_.sum(axis=2), 1)
+    assert estimator.score(X, y) > 0.8
+
+
 def test_the_working_set_loop_reaches_the_solution_of_whole_matrices():
     (X, y, _), (new, _, _) = regions(900), regions(200, 1)
     kernels = [*VIEWS, {"kernel": "chi2", "columns": [4, 5]}]

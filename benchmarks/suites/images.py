@@ -1,10 +1,10 @@
 """Images.
 
 The fashion_mnist images are written as PNG files in one folder for each class. The commands then run as a user would
-run them, each in its own process with a local Spark: `extract`, `train --algorithm mkl` with default parameters,
-`extract --vocabulary` on the test images, and `evaluate`. Seconds include Spark's start. Memory is the peak of the
-proportional set sizes of the driver, the JVM and the Python workers together. The exact RBF SVM on raw pixels is in
-the SVM tables.
+run them, each in its own process with a local Spark: `extract`, `train --algorithm mkl` with default parameters and
+`--driver-memory 2g`, `extract --vocabulary` on the test images, and `evaluate`. Seconds include Spark's start. Memory
+is the peak of the proportional set sizes of the driver, the JVM and the Python workers together. The exact RBF SVM on
+raw pixels is in the SVM tables.
 """
 
 import json
@@ -46,6 +46,7 @@ def _command(step: str, *arguments: Any) -> tuple[Row, dict[str, Any]]:
             raise RuntimeError(f"{step} failed")
         result = json.loads(process.stdout.readlines()[-1])
     row = {"step": step, "images": result["rows"], "s": figure(time.perf_counter() - start)}
+    print(row, f"{peak / 1e9:.1f} GB", file=sys.stderr)  # the run is long, and a later step may fail
     return row | {"peak GB": round(peak / 1e9, 1), "accuracy %": None}, result
 
 
@@ -59,7 +60,7 @@ def fashion_mnist(folder: Folder) -> list[Row]:
         )
         train, test, model = root / "train", root / "test", ["--store", root / "store", "--name", "fashion"]
         first, made = _command("extract", "extract", "--input", old, "--output", train)
-        second, _ = _command("train", "train", "--input", train, "--algorithm", "mkl", *model)
+        second, _ = _command("train", "--driver-memory", "2g", "train", "--input", train, "--algorithm", "mkl", *model)
         known = ["--vocabulary", made["vocabulary"]]
         third, _ = _command("extract the test images", "extract", "--input", new, "--output", test, *known)
         last, scored = _command("evaluate", "evaluate", "--input", test, *model)

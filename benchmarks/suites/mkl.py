@@ -11,10 +11,12 @@ replaced by Gaussian noise. The weights are means over rows, classes and splits.
 
 The speed table runs the same alternation, with the same four clusters, shrinkage and stopping rule, written plainly
 on scikit-learn's precomputed SVC (`benchmarks/plain_mkl.py`). Both times include the kernel matrices and clustering.
-MKLpy's EasyMKL is another method, with one weight for each kernel and class.
+MKLpy's EasyMKL, where installed, is another method, with one weight for each class and kernel; its time leaves out
+the kernel matrices.
 """
 
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -45,7 +47,7 @@ def _splits(y: np.ndarray) -> Any:
 
 def _ours(views: list[np.ndarray], y: np.ndarray, train: np.ndarray, **settings: Any) -> AdaptiveMKL:
     edges = np.cumsum([0, *(view.shape[1] for view in views)])
-    kernels = [{"columns": range(start, stop)} for start, stop in zip(edges, edges[1:])]
+    kernels = [{"columns": range(start, stop)} for start, stop in pairwise(edges)]
     return AdaptiveMKL(kernels=kernels, **settings).fit(np.hstack(views)[train], y[train])
 
 
@@ -66,17 +68,15 @@ def _mean(values: Any) -> float:
 
 def real_views(name: str, folder: Folder) -> list[Row]:
     views, y = _views(folder, name)
-    X, plain, fixed, learnt, seconds = np.hstack(views), [], [], [], []
+    X, plain, fixed, learnt = np.hstack(views), [], [], []
     for train, test in _splits(y):
         kernels = _plain_kernels(views, train)
         plain.append([_by_penalty(K, y, train, test) for K in [np.mean(kernels, axis=0), *kernels]])
         fixed.append(100 * _ours(views, y, train, max_rounds=0).score(X[test], y[test]))
-        fit = measure(partial(_ours, views, y, train))
-        learnt.append(100 * fit.value.score(X[test], y[test]))
-        seconds.append(fit.seconds)
+        learnt.append(100 * _ours(views, y, train).score(X[test], y[test]))
     best = np.mean(plain, axis=0).max(axis=1)
     row = {"set": name, "best single %": _mean(best[1:].max()), "plain average %": _mean(best[0])}
-    return [row | {"our average %": _mean(fixed), "AdaptiveMKL %": _mean(learnt), "fit s": figure(np.median(seconds))}]
+    return [row | {"our average %": _mean(fixed), "AdaptiveMKL %": _mean(learnt)}]
 
 
 def regional(name: str, corruption: str, folder: Folder) -> list[Row]:
@@ -110,11 +110,13 @@ def speed(name: str, folder: Folder) -> list[Row]:
     everything = range(sum(view.shape[1] for view in views))
     ours = measure(partial(_ours, views, y, train, scaling="standard", cluster_columns=everything, **settings), 5)
     plain = measure(lambda: PlainMKL(**settings).fit([view[train] for view in views], y[train]), 2)
+    chosen = measure(partial(_ours, views, y, train))
     runs = {
         "AdaptiveMKL": (ours, ours.value.predict(np.hstack(views)[test]), ours.value.objective_trace_[-1]),
         "plain alternation": (plain, plain.value.predict([view[test] for view in views]), plain.value.objective),
+        "AdaptiveMKL, choosing its settings": (chosen, chosen.value.predict(np.hstack(views)[test]), None),
     }
-    if name == "mfeat":  # it solves a dense QP over all rows, twice for each class
+    if name == "mfeat":
         runs |= _easy_mkl(views, y, train, test)
     return [
         {"set": name, "method": method, "fit s": figure(run.seconds), "times ours": figure(run.seconds / ours.seconds)}

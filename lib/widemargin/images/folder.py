@@ -19,7 +19,12 @@ def list_folder(root: Path) -> list[tuple[str, str | None]]:
             folders[:] = sorted(filter(_is_shown, folders))
             links = [name for name in folders if os.path.islink(os.path.join(folder, name))]  # reported, not followed
             found += [(os.path.join(folder, name), top) for name in sorted(filter(_is_shown, names + links))]
-    return found
+    return [(_as_text(path), label and _as_text(label)) for path, label in found]
+
+
+def _as_text(name: str) -> str:
+    """A name that is not UTF-8 cannot enter a table. Its file is then reported as one that cannot be opened."""
+    return os.fsencode(name).decode(errors="replace")
 
 
 def _is_shown(name: str) -> bool:

@@ -63,7 +63,7 @@ def held_out_loss(
     tasks = list(product(range(_FOLDS), problem_classes(count)))
     rough = replace(params, tol=max(params.tol, 0.02), weight_tol=max(params.weight_tol, 0.005))
     path = [(candidate.cluster, len(candidate.clusters), candidate.pull) for candidate in candidates]
-    scores = np.zeros((len(candidates), len(rows), len(tasks) // _FOLDS))
+    scores = np.zeros((len(candidates), len(rows), len(tasks) // _FOLDS), np.float32)
     found = data.run(partial(_fold_scores, stack, rows.y, rows.w, fold, path, rough), tasks, waves=1)
     for at, ((number, _), values) in enumerate(zip(tasks, found)):
         scores[:, fold == number, at % scores.shape[2]] = values
@@ -90,7 +90,7 @@ def _fold_scores(
         learnt = average if pull is None else problem.alternate(cluster, groups, pull, start, average.trace[0])
         scores.append((problem.y - learnt.solution.residual + learnt.solution.bias)[held])
         previous = cluster
-    return np.array(scores)
+    return np.array(scores, np.float32)
 
 
 def _candidates(kernels: BaseKernels, rows: Rows, spaces: list[list[int]], params: MKLParams) -> list[Candidate]:
@@ -107,10 +107,10 @@ def _candidates(kernels: BaseKernels, rows: Rows, spaces: list[list[int]], param
         return [Candidate(ONE_CLUSTER, one, None)]
     options = [(ONE_CLUSTER, one)] if params.n_clusters in ("auto", 1) else []
     options += [] if params.n_clusters == 1 else _shortlist(kernels, rows, spaces, params)
-    may_average = params.shrinkage == "auto" and "auto" in (params.cluster_shrinkage, params.n_clusters)
-    average = (
-        [Candidate(*options[0], None)] if may_average or (params.shrinkage, params.n_clusters) == ("auto", 1) else []
+    may_average = params.shrinkage == "auto" and (
+        params.cluster_shrinkage == "auto" or params.n_clusters in ("auto", 1)
     )
+    average = [Candidate(*options[0], None)] if may_average else []
     return average + [
         Candidate(clusters, cluster, pull)
         for clusters, cluster in options

@@ -87,7 +87,7 @@ def shift_only(profile: Profile, params: MKLParams, layout: Layout | None, _: Ca
             raise InputError(f"the kernel {spec.name!r} compares histograms, and column {found[0]} has negative values")
     if any(spec.kernel in HISTOGRAM_KERNELS for spec in specs) and profile.nonzeros < profile.rows * profile.width / 4:
         return Scaler("none", profile.width, sparse=True)
-    scaler = profile.identity(centre=params.clustering != "plsa")
+    scaler = profile.identity(centre=True)
     if scaler.shift is None:
         return scaler
     shift = scaler.shift.copy()

@@ -5,7 +5,9 @@ With p the clusters' shares of the rows, s = p'd the shared weights and u = 1/M 
     penalty(d) = M/2 · (shared · ‖s − u‖² + cluster · Σ_g p_g ‖d_g − s‖²)
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import cvxopt
 import numpy as np
@@ -15,8 +17,6 @@ from widemargin.core.encoding import stored
 
 #: No weight falls below this share of the average, since β = √d has no derivative at zero.
 FLOOR = 1e-4
-#: Up to this many variables, cvxopt's dense factorisation is the quicker one.
-_DENSE = 120
 _OPTIONS = {"show_progress": False, "abstol": 1e-7, "reltol": 1e-4, "feastol": 1e-7, "maxiters": 40}
 
 
@@ -38,48 +38,64 @@ class Shrinkage:
 
 
 def propose(d: np.ndarray, p: np.ndarray, slope: np.ndarray, curvature: np.ndarray, pull: Shrinkage) -> np.ndarray:
-    """Minimise ``slope·Δ + ½ Σ curvature Δ² + penalty(d + Δ)`` with each cluster's weights on the simplex.
-
-    The changes of the shared weights are variables too, which keeps the QP sparse however many clusters there are.
-    """
+    """Minimise ``slope·Δ + ½ Σ curvature Δ² + penalty(d + Δ)`` with each cluster's weights on the simplex."""
     groups, count = d.shape
-    size = d.size
-    cell, shared = np.arange(size), size + np.arange(count)
-    kernel_of, share = np.tile(np.arange(count), groups), np.repeat(p, count)
-    tie = count * pull.cluster * share
-    width = size + count
-    P = _matrix(  # cvxopt reads the lower triangle
-        (width, width),
-        (cell, cell, curvature.ravel() + tie),
-        (size + kernel_of, cell, -tie),
-        (shared, shared, np.full(count, count * (pull.shared + pull.cluster) + 1e-9)),
-    )
-    A = _matrix(
-        (groups + count, width),
-        (cell // count, cell, np.ones(size)),
-        (groups + kernel_of, cell, share),
-        (groups + np.arange(count), shared, -np.ones(count)),
-    )
-    G = _matrix((size, width), (cell, cell, -np.ones(size)))
-    q = np.append(slope + pull.gradient(d, p), np.zeros(count))
-    room, zero = (d - FLOOR / count).ravel(), np.zeros(groups + count)
-    change = _without_floor(P, q, A) if width <= _DENSE else None
-    if change is None or (change[:size] < -room).any():
-        found = solvers.qp(P, cvxopt.matrix(q), G, cvxopt.matrix(room), A, cvxopt.matrix(zero), options=_OPTIONS)
-        change = np.array(found["x"])[:, 0]
-    above = np.maximum(change[:size] + room, 0).reshape(d.shape)
+    hessian = _Hessian(curvature + count * pull.cluster * p[:, None], count * (pull.shared - pull.cluster), p)
+    linear, room = slope + pull.gradient(d, p), d - FLOOR / count
+    change, _ = hessian.solve(-linear, np.zeros(groups))
+    if (change < -room).any():  # in most steps no weight meets the floor, and that was the answer
+        change = _with_floor(hessian, linear, room)
+    above = np.maximum(change + room, 0)
     return FLOOR / count + (1 - FLOOR) * above / above.sum(axis=1, keepdims=True)
 
 
-def _without_floor(P: object, q: np.ndarray, A: object) -> np.ndarray:
-    """The QP's solution if no weight meets the floor, as in most steps: one linear solve, and far quicker."""
-    lower, rows = np.array(P), np.array(A)
-    system = np.zeros((len(q) + len(rows),) * 2)
-    system[: len(q), : len(q)], system[len(q) :, : len(q)] = lower, rows
-    return np.linalg.solve(system + np.tril(system, -1).T, np.append(-q, np.zeros(len(rows))))[: len(q)]
+@dataclass(frozen=True)
+class _Hessian:
+    """H x = diagonal ∘ x + tie · p (p'x). Clusters meet only in p'x, so a solve is linear in their number."""
+
+    diagonal: np.ndarray
+    tie: float
+    p: np.ndarray
+
+    def times(self, x: np.ndarray) -> np.ndarray:
+        return self.diagonal * x + self.tie * np.outer(self.p, self.p @ x)
+
+    def solve(self, right: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The x whose rows have the given ``sums``, and the y, for which ``H x + y[:, None] = right``."""
+        p, inverse = self.p, 1 / self.diagonal
+        total = inverse.sum(axis=1)
+
+        def untied(right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            y = ((right * inverse).sum(axis=1) - sums) / total
+            return (right - y[:, None]) * inverse, y
+
+        response = np.diag(p**2 @ inverse) - (p**2 / total * inverse.T) @ inverse
+        shared = np.linalg.solve(np.eye(len(response)) + self.tie * response, p @ untied(right)[0])
+        return untied(right - self.tie * np.outer(p, shared))
 
 
-def _matrix(shape: tuple[int, int], *entries: tuple[np.ndarray, np.ndarray, np.ndarray]) -> object:
-    rows, columns, values = (np.concatenate(part) for part in zip(*entries))
-    matrix = cvxopt.spmatrix(cvxopt.matrix(values), cvxopt.matrix(rows), cvxopt.matrix(columns), shape)
-    return cvxopt.matrix(matrix) if shape[1] <= _DENSE else matrix
+def _with_floor(hessian: _Hessian, linear: np.ndarray, room: np.ndarray) -> np.ndarray:
+    """The QP by cvxopt's interior-point method, whose linear systems we solve."""
+    size, (groups, count) = room.size, room.shape
+
+    def table(vector: Any) -> np.ndarray:
+        """A view, through which the vector can be changed."""
+        return np.asarray(vector).reshape(groups, -1)
+
+    def times(x: Any, y: Any, alpha: float = 1.0, beta: float = 0.0) -> None:
+        table(y)[:] = alpha * hessian.times(table(x)) + beta * table(y)
+
+    def factor(scaling: dict[str, Any]) -> Callable[[Any, Any, Any], None]:
+        inverse = table(scaling["di"]).copy()
+        stiffer = replace(hessian, diagonal=hessian.diagonal + inverse**2)
+
+        def solve(x: Any, y: Any, z: Any) -> None:
+            table(x)[:], table(y)[:, 0] = stiffer.solve(table(x) - inverse**2 * table(z), table(y)[:, 0])
+            table(z)[:] = -inverse * (table(x) + table(z))
+
+        return solve
+
+    cell = np.arange(size)
+    G, A = cvxopt.spmatrix(-1.0, cell, cell), cvxopt.spmatrix(1.0, cell // count, cell)
+    q, h, b = map(cvxopt.matrix, (linear.ravel(), room.ravel(), np.zeros(groups)))
+    return table(solvers.coneqp(times, q, G, h, A=A, b=b, kktsolver=factor, options=_OPTIONS)["x"]).copy()

@@ -23,7 +23,9 @@ from widemargin.core.solver import solve
 #: Rows this far outside a margin join too, since the next solution may reach them.
 _BAND = 0.1
 #: The round whose new violators are at most this share of the coefficients is the last.
-_SETTLED = 0.02
+_SETTLED = 0.03
+#: Earlier rounds are solved only to this tolerance, since their solutions are about to change.
+_ROUGH = 0.04
 _MAX_ROUNDS = 30
 #: Time grows with the square of the working set, so it is bounded even where memory would allow more.
 MAX_WORKING_ROWS = 100_000
@@ -46,18 +48,20 @@ def solve_on_all(machine: MKLMachine, data: Dataset, earlier: Rows | None, param
     sample, ceiling = machine.rows.identity, np.uint64(_TOP_KEY)
     budget = params.memory_mb * 2**20
     limit = int(min(MAX_WORKING_ROWS, budget / 4 / (machine.rows.row_bytes + 12 * len(machine.bias))))
-    passes, settled = 0, False
+    passes, settled, rough = 0, False, replace(params, tol=max(params.tol, _ROUGH))
     while not settled and passes < _MAX_ROUNDS:
         machine, margins, ceiling = _widened(machine, data, earlier, sample, ceiling, limit)
-        violators, passes = np.count_nonzero((margins < 1 - params.tol) & (machine.coef == 0)), passes + 1
+        violators, passes = np.count_nonzero((margins < 1 - rough.tol) & (machine.coef == 0)), passes + 1
         log.info("pass %d: %d rows in the working set, %d new violations", passes, len(margins), violators)
-        machine = _solved(machine, (margins < 1 + _BAND) | (machine.coef != 0), data, params)
+        settled = bool(violators <= _SETTLED * np.count_nonzero(machine.coef))
+        machine = _solved(machine, (margins < 1 + _BAND) | (machine.coef != 0), data, params if settled else rough)
         kept = np.flatnonzero(machine.coef.any(axis=1) | np.isin(machine.rows.identity, sample))
         machine = replace(machine, rows=machine.rows.take(kept), coef=machine.coef[kept])
-        settled = bool(violators <= _SETTLED * np.count_nonzero(machine.coef))
     if (share := float(ceiling) / _TOP_KEY) < 1:
         log.warning("the support vectors outgrew the working set, so a random %.2g%% of the rows was used", 100 * share)
-    return replace(machine, converged=settled and machine.converged, passes=passes, row_share=share)
+    return replace(
+        machine, converged=settled and machine.converged, passes=passes, row_share=min(share, machine.row_share)
+    )
 
 
 def _widened(
@@ -114,7 +118,7 @@ def _solve(machine: MKLMachine, active: np.ndarray, params: MKLParams, problem: 
     members = np.flatnonzero(active[:, problem])
     own, label = machine.rows.take(members), problem_classes(max(2, len(machine.bias)))[problem]
     beta = np.sqrt(machine.weights[problem])[own.cluster]
-    gram = direct_gram(machine.kernels, own.views, beta, params.memory_mb * 2**20 / 4)
+    gram = direct_gram(machine.kernels, own.views, beta, 0.4 * params.memory_mb * 2**20)
     y = np.where(own.y == label, 1.0, -1.0)
     solution = solve(gram, y, params.C * own.w, params.tol, params.max_iter, machine.coef[members, problem])
     coef = np.zeros(len(active))
