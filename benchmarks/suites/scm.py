@@ -1,8 +1,8 @@
 """SupportClusterMachine beside Nyström features and MLlib.
 
-In memory, the peer is scikit-learn's `Nystroem` on float32 rows followed by the quicker at equal accuracy of
-`RidgeClassifier` and `LinearSVC`. Both sides get the same scaled rows and gamma. For each of the peer's sizes we double
-`n_components` from 125 until we are at least as accurate.
+In memory, the peer is scikit-learn's `Nystroem` on float32 rows followed by
+`RidgeClassifier` or `LinearSVC`. Both sides get the same scaled rows and gamma, and we get ridge's penalty, C=50. For
+each of the peer's sizes we raise `n_components` from 125 in steps of √2 until we are at least as accurate.
 
 On Spark (`local[2]`, start excluded) all read the same cached Vector column of fashion_mnist's pixels over 255. MLlib
 has OpenBLAS through netlib; its `OneVsRest(LinearSVC)` and 784-128-10 perceptron have the default 100 iterations.
@@ -26,8 +26,8 @@ from widemargin import spark as on_spark
 ORDER = 10
 #: The peer's linear models and sizes. LinearSVC needs minutes on the two large sets, where ridge at a larger size wins.
 _PEERS = {
-    "fashion_mnist": [("ridge", 1000), ("ridge", 4000)],
-    "letter": [("ridge", 1000), ("ridge", 3000), ("LinearSVC", 500)],
+    "fashion_mnist": [("ridge", 1000), ("ridge", 3000)],
+    "letter": [("ridge", 1000), ("ridge", 3000), ("LinearSVC", 250)],
     "covtype": [("ridge", 500), ("ridge", 2000)],
 }
 
@@ -40,7 +40,7 @@ def _run(model: object, split: Split) -> tuple[Measured, float, float]:
 
 def in_memory(name: str, folder: Folder) -> list[Row]:
     split = folder.split(name).scaled(MinMaxScaler() if name == "fashion_mnist" else StandardScaler())
-    gamma, rows, size, ours = float(1 / split.X.var(axis=0).sum()), [], 62.5, (None, 0.0, 0.0)
+    gamma, rows, size, ours = float(1 / split.X.var(axis=0).sum()), [], 125 / 2**0.5, (None, 0.0, 0.0)
     small = split.head(25_000)
     SupportClusterMachine(n_components=100, scaling="none").fit(small.X, small.y).predict(small.X)
     peers = []
@@ -50,13 +50,13 @@ def in_memory(name: str, folder: Folder) -> list[Row]:
         peers.append((f"{linear}, {count}", *_run(pipeline, split)))
     for title, theirs, reached, predict in sorted(peers, key=lambda peer: peer[2]):
         while ours[1] < reached and size < 4000:
-            size *= 2
-            ours = _run(SupportClusterMachine(n_components=int(size), gamma=gamma, scaling="none"), split)
+            size *= 2**0.5
+            ours = _run(SupportClusterMachine(n_components=round(size), C=50, gamma=gamma, scaling="none"), split)
         rows.append(
             {
                 "set": name,
                 "peer": title,
-                "our components": int(size),
+                "our components": round(size),
                 "accuracy %: ours / peer": f"{ours[1]} / {reached}",
                 "fit": f"{figure(ours[0].seconds)} / {figure(theirs.seconds)}",
                 "fit speed-up": figure(theirs.seconds / ours[0].seconds),

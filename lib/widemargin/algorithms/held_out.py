@@ -13,7 +13,7 @@ from widemargin.core.progress import phase
 
 _FOLDS = 5
 #: Folds are held out in turn until this many rows have been scored, so a large input costs one more fit.
-_ENOUGH_ROWS = 1500
+_ENOUGH_ROWS = 900
 
 
 def held_out_calibration(method: Algorithm, training: Training, params: Params) -> Calibration:

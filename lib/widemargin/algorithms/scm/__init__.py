@@ -2,7 +2,7 @@
 
 The K × K dual of :mod:`widemargin.core.solver` with the box ``0 ≤ αₖ ≤ C·nₖ`` gives the patent's model, and
 :mod:`~widemargin.algorithms.scm.refine` gives ours. A fit takes at most six passes, however many rows there are. The
-driver holds K × K matrices and the features of at most 12 K rows (20,000 for small K).
+driver holds K × K matrices and the features of about 12 K rows, or of its sample.
 """
 
 from dataclasses import dataclass, replace

@@ -2,7 +2,8 @@
 
 The driver solves on a bounded, weighted subset of the rows. When that is not all of them, each pass brings back the
 exact gradient, and a linear term corrects the subset's problem to agree with it, so the rounds head for the optimum of
-all rows while the subset only supplies curvature. The first pass also redraws the subset from near the margins.
+all rows while the subset only supplies curvature. A proximal term makes up for the curvature that it lacks. The
+first pass also redraws the subset from near the margins.
 
 An update uses the same idea without passes over history. The old function was optimal for the old rows, so their loss
 is replaced by the kept subset's, corrected to have no gradient there. Nothing pulls away from it but the new rows.
@@ -10,7 +11,6 @@ is replaced by the kept subset's, corrected to have no gradient there. Nothing p
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -20,14 +20,16 @@ from widemargin.algorithms.scm.params import SCMParams
 from widemargin.core.blocks import Block, join
 from widemargin.core.dataset import add
 from widemargin.core.hashing import uniform
-from widemargin.core.hinge import Hinge, signs, slopes
+from widemargin.core.hinge import Hinge, losses_along, signs, slopes
 from widemargin.core.thin import thin_adjoint, thin_product
 from widemargin.core.threads import slices
 
-_PASSES = 3
+_ROUNDS = 3
 _STEPS = 300
-_LENGTHS = np.array([1.0, 0.6, 0.3, 0.1])  # the steps towards the subset's solution that a pass tries
+_LENGTHS = np.array([1.6, 1.0, 0.4])  # the steps towards the subset's solution that a pass tries
 _SUBSET_ROWS = 12  # for each cluster
+_STIFFNESS = 0.25
+_LEAST_SUBSET = 10_000
 _KEPT_ROWS = 4
 _FAR_SHARE = 0.08  # how likely a row outside every margin is to be drawn, relative to one inside
 
@@ -52,68 +54,97 @@ class Past:
 def refine(
     basis: Gaussians, K: np.ndarray, training: Training, params: SCMParams, start: np.ndarray, past: Past | None = None
 ) -> Refined:
-    classes, size = training.n_classes, subset_size(len(basis), params)
-    max_steps = _STEPS if params.max_iter < 0 else params.max_iter
-    sample = training.sample
-    is_whole = training.complete and len(sample) <= size
+    classes, sample = training.n_classes, training.sample
+    affordable = max(2 * len(basis), params.memory_mb * 2**19 // (4 * len(basis)))  # features take half of the memory
+    size = min(max(_SUBSET_ROWS * len(basis), _LEAST_SUBSET), affordable)
+    is_whole = training.complete and len(sample) <= affordable
     subset = sample if is_whole else _head(sample, size // 2)
-    problem = _Problem(basis, K, subset, past, params.C, classes)
-    weights, steps, converged = problem.hinge.minimise(
-        start, params.tol * (1 if is_whole else 3), max_steps, problem.linear
-    )
+    if not (is_whole or past):  # at its own weight, a subset is regularised as its size needs
+        subset = subset.weighted(len(subset) / training.rows)
+    problem = _Problem(basis, K, subset, past, params, classes, start if start.any() else None)
+    weights, steps, converged = problem.minimise(start, 1 if is_whole else 3)
     if not is_whole:
-        chances = _chances(problem.hinge.values(weights)[: len(subset)], subset, classes)
-        rate = size / (training.rows * np.average(chances, weights=subset.w))
+        # φ·rarity is the number of clusters for each unit of weight around a row. Rows are drawn in proportion to a
+        # blend of that and its mean, so that every basis function has rows to hold it.
+        rarity = np.append(1 / (K @ basis.clusters.weight), len(basis) / basis.clusters.weight.sum())[:, None]
+        chances = _chances(problem.hinge.values(weights), problem.rows, classes) * problem.hinge.values(rarity)[:, 0]
+        rate = rarity * size / (training.rows * np.average(chances[: len(subset)], weights=subset.w))
         del problem  # its features are the largest thing on the driver
-        loss, gradient, subset = _pass(training, basis, weights[None], params.C, rate)
-        loss, gradient = loss[0], gradient[0]
-        problem = _Problem(basis, K, subset, past, params.C, classes)
-        for remaining in range(_PASSES - 1, -1, -1):
-            linear = problem.linear + gradient - problem.subset_gradient(weights)
-            target, taken, converged = problem.hinge.minimise(weights, 0.5 * params.tol, max_steps, linear)
-            steps += taken
-            trials = weights + _LENGTHS[:, None, None] * (target - weights)
-            losses, gradients, _ = _pass(training, basis, trials, params.C, 0)
-            trials = np.concatenate([trials, weights[None]])
-            losses, gradients = np.vstack([losses, loss]), np.concatenate([gradients, gradient[None]])
-            objectives = losses + np.array([problem.rest(trial) for trial in trials])
-            best, each = objectives.argmin(axis=0), np.arange(weights.shape[1])
-            weights, gradient, loss = trials[best, :, each].T, gradients[best, :, each].T, losses[best, each]
-            if not remaining or (objectives[-1] - objectives[best, each]).sum() < 2 * params.tol * loss.sum():
-                break
+        probe = _Probe(basis, classes, params.C, weights)
+        (loss,), (gradient,), subset = _pass(training, replace(probe, rate=rate))
+        # Rows outside the subset bend the loss in directions that it cannot see, the more so the sparser it is.
+        unseen = max(float(np.median(subset.w)) - training.class_weight.sum() / training.rows, 0)
+        problem = _Problem(basis, K, subset, past, params, classes, weights, _STIFFNESS * params.C * unseen)
+        weights, taken, converged = _corrected(problem, training, probe, loss, gradient)
+        steps += taken
     return Refined(weights, _kept(problem, weights, _KEPT_ROWS * len(basis)), steps, converged)
 
 
-def subset_size(clusters: int, params: SCMParams) -> int:
-    return int(max(2 * clusters, min(max(_SUBSET_ROWS * clusters, 20_000), params.memory_mb * 2**19 / (4 * clusters))))
+def _corrected(
+    problem: "_Problem", training: Training, probe: "_Probe", loss: np.ndarray, gradient: np.ndarray
+) -> tuple[np.ndarray, int, bool]:
+    """Rounds from the probe's weights, at which all rows have this loss and gradient. Each takes one pass."""
+    weights, steps, lengths, each = probe.weights, 0, np.append(_LENGTHS, 0), np.arange(len(loss))
+    for number in range(1, _ROUNDS + 1):
+        target, taken, converged = problem.minimise(weights, 0.5, gradient - problem.subset_gradient(weights))
+        step, steps = target - weights, steps + taken
+        probe = replace(probe, weights=weights, step=step, wants_gradient=number < _ROUNDS)
+        losses, gradients, _ = _pass(training, probe)
+        losses, gradients = np.vstack([losses, loss]), np.concatenate([gradients, gradient[None]])
+        objectives = losses + problem.rest_along(weights, step, lengths)
+        best = objectives.argmin(axis=0)
+        weights, gradient, loss = weights + lengths[best] * step, gradients[best, :, each].T, losses[best, each]
+        if (objectives[-1] - objectives[best, each]).sum() < 2 * problem.params.tol * loss.sum():
+            break
+        problem.stiffness /= max(float(np.median(lengths[best])), 0.2) ** 2
+    return weights, steps, converged
 
 
 class _Problem:
     """The driver's problem: a subset of the rows, followed by the past's."""
 
     def __init__(
-        self, basis: Gaussians, K: np.ndarray, subset: Block, past: Past | None, C: float, classes: int
+        self,
+        basis: Gaussians,
+        K: np.ndarray,
+        subset: Block,
+        past: Past | None,
+        params: SCMParams,
+        classes: int,
+        near: np.ndarray | None,
+        stiffness: float = 0.0,
     ) -> None:
         self.rows, self.classes = subset if past is None else join([subset, past.rows]), classes
-        self._K, self._count = K, len(subset)
-        self._targets, self._cost = signs(self.rows.y, classes), C * self.rows.w
-        self.hinge = Hinge(basis.features(self.rows.X), K, self._targets, self._cost)
+        self.params, self.stiffness, self._K, self._count = params, stiffness, K, len(subset)
+        self._targets, self._cost = signs(self.rows.y, classes), params.C * self.rows.w
+        phi = basis.features(self.rows.X)
+        self.hinge = Hinge(phi, K, self._targets, self._cost, near, stiffness)
         self.linear = np.zeros((len(basis) + 1, self._targets.shape[1]))
         if past is not None:
             self.linear = -past.pull - self.hinge.pull_back(np.pad(past.row_slopes, ((len(subset), 0), (0, 0))))
+
+    def minimise(
+        self, start: np.ndarray, slack: float, correction: np.ndarray | float = 0.0
+    ) -> tuple[np.ndarray, int, bool]:
+        """To ``slack`` times the tolerance."""
+        max_steps = _STEPS if self.params.max_iter < 0 else self.params.max_iter
+        return self.hinge.minimise(start, slack * self.params.tol, max_steps, self.linear + correction, self.stiffness)
 
     def subset_gradient(self, weights: np.ndarray) -> np.ndarray:
         row_slopes = slopes(self.hinge.values(weights), self._targets, self._cost)
         row_slopes[self._count :] = 0
         return self.hinge.pull_back(row_slopes)
 
-    def rest(self, weights: np.ndarray) -> np.ndarray:
-        """Each function's objective, less the loss on the rows that the subset stands for."""
-        value = (weights[:-1] * (self._K @ weights[:-1].astype(self._K.dtype))).sum(axis=0) / 2
+    def rest_along(self, weights: np.ndarray, step: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """Each function's objective at each length, less a constant and the loss that the subset stands for."""
+        pull, bend = thin_product(self._K, weights[:-1]), thin_product(self._K, step[:-1])
+        slope = (pull * step[:-1]).sum(axis=0) + (self.linear * step).sum(axis=0)
+        rest = np.outer(lengths, slope) + np.outer(lengths**2 / 2, (bend * step[:-1]).sum(axis=0))
         if self._count < len(self.rows):
-            slack = np.maximum(1 - self._targets * self.hinge.values(weights), 0)[self._count :]
-            value += self._cost[self._count :] @ slack**2
-        return value + (self.linear * weights).sum(axis=0)
+            past = slice(self._count, None)
+            values, change = self.hinge.values(weights)[past], self.hinge.values(step)[past]
+            losses_along(values, change, lengths, self.rows.y[past], self._cost[past], rest)
+        return rest
 
 
 def _head(sample: Block, count: int) -> Block:
@@ -147,31 +178,43 @@ def _kept(problem: _Problem, weights: np.ndarray, count: int) -> Block:
     return _drawn(rows, chances, salt=2 + int(np.round(rows.w.sum()))).merged()
 
 
-def _pass(
-    training: Training, basis: Gaussians, trials: np.ndarray, C: float, rate: float
-) -> tuple[np.ndarray, np.ndarray, Block]:
-    """For each trial's weights, every function's loss and its gradient; and rows drawn at ``rate`` by the first."""
-    found = training.data.fold(partial(_summarise, basis, trials, C, rate, training.n_classes), _merge)
+@dataclass(frozen=True)
+class _Probe:
+    """What a pass measures: at ``weights``, or at each of ``_LENGTHS`` along ``step`` from them."""
+
+    basis: Gaussians
+    classes: int
+    C: float
+    weights: np.ndarray
+    step: np.ndarray | None = None
+    wants_gradient: bool = True
+    rate: np.ndarray | None = None  # the weights of a function that gives the rate at which rows are drawn
+
+    def __call__(self, block: Block) -> tuple[np.ndarray, np.ndarray, Block]:
+        """For each length, every function's loss and its gradient; and the rows drawn."""
+        functions, lengths = self.weights.shape[1], np.zeros(1) if self.step is None else _LENGTHS
+        columns = np.hstack([part for part in (self.weights, self.step, self.rate) if part is not None])
+        moving = slice(0 if self.step is None else functions, functions * (1 if self.step is None else 2))
+        loss, gradient = np.zeros((len(lengths), functions)), np.zeros((len(columns), len(lengths) * functions))
+        start, last, cost = np.empty((len(block), functions)), np.empty(len(block)), self.C * block.w
+        for part in slices(len(block), max(1024, self.basis.tile_rows)):
+            phi = self.basis.features(block.X[part])
+            values = thin_product(phi, columns[:-1]) + columns[-1]
+            start[part], last[part], change = values[:, :functions], values[:, -1], values[:, moving].copy()
+            row_slopes = losses_along(start[part], change, lengths, block.y[part], cost[part], loss)
+            if self.wants_gradient:
+                gradient[:-1] += thin_adjoint(phi, row_slopes)
+                gradient[-1] += row_slopes.sum(axis=0)
+        drawn = block.take(np.arange(0))
+        if self.rate is not None:
+            drawn = _drawn(block, last * _chances(start, block, self.classes), salt=1)
+        return loss, np.array(np.hsplit(gradient, len(lengths))), drawn
+
+
+def _pass(training: Training, probe: _Probe) -> tuple[np.ndarray, np.ndarray, Block]:
+    found = training.data.fold(probe, _merge)
     assert found is not None
     return found
-
-
-def _summarise(
-    basis: Gaussians, trials: np.ndarray, C: float, rate: float, classes: int, block: Block
-) -> tuple[np.ndarray, np.ndarray, Block]:
-    count, _, functions = trials.shape
-    weights = np.hstack(list(trials))
-    loss, gradient, chances = np.zeros(count * functions), np.zeros(weights.shape), np.zeros(len(block))
-    for part in slices(len(block), max(512, basis.tile_rows)):
-        rows = block.take(part)
-        phi = basis.features(rows.X)
-        values = thin_product(phi, weights[:-1]) + weights[-1]
-        row_slopes = slopes(values, np.tile(signs(rows.y, classes), count), C * rows.w)
-        loss += (1 / (4 * C * rows.w)) @ np.square(row_slopes)
-        gradient[:-1] += thin_adjoint(phi, row_slopes)
-        gradient[-1] += row_slopes.sum(axis=0)
-        chances[part] = rate * _chances(values[:, :functions], rows, classes) if rate else 0
-    return loss.reshape(count, -1), np.array(np.hsplit(gradient, count)), _drawn(block, chances, salt=1)
 
 
 def _merge(parts: Sequence[tuple[np.ndarray, np.ndarray, Block]]) -> tuple[np.ndarray, np.ndarray, Block]:
