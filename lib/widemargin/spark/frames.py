@@ -10,7 +10,7 @@ from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
-from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
+from pyspark.sql.pandas.types import to_arrow_type
 
 from widemargin.core.errors import InputError
 from widemargin.core.progress import phase
@@ -37,10 +37,8 @@ def arrow_columns(frame: DataFrame, names: Sequence[str]) -> list[Column]:
     """
     require_columns(frame.columns, names)
     vectors = {field.name for field in frame.schema if isinstance(field.dataType, VectorUDT)}
-    return [
-        (F.unwrap_udt(column(name)).cast(from_arrow_type(VECTOR)) if name in vectors else column(name)).alias(f"c{at}")
-        for at, name in enumerate(names)
-    ]
+    columns = [_as_struct(column(name)) if name in vectors else column(name) for name in names]
+    return [values.alias(f"c{at}") for at, values in enumerate(columns)]
 
 
 def frame_layout(
@@ -102,6 +100,11 @@ def require_same_vocabulary(frame: DataFrame, layout: Layout) -> None:
                 f"the column {own.name} was extracted with another vocabulary than the model's: "
                 "pass the model's to extract --vocabulary"
             )
+
+
+def _as_struct(vector: Column) -> Column:
+    fields = F.unwrap_udt(vector)  # taken one by one, since a cast would box every value
+    return F.when(vector.isNotNull(), F.struct(*(fields[name].alias(name) for name in VECTOR.names)))
 
 
 def _arrow_type(kind: T.DataType) -> pa.DataType:

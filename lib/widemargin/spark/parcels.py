@@ -15,12 +15,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark import cloudpickle
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from widemargin.core.errors import WidemarginError
 from widemargin.core.threads import one_blas_thread
+from widemargin.spark.pickling import dumps
 from widemargin.spark.shipping import Shipped, ship
 
 Step = Callable[[Iterator[Any]], Iterable[tuple[int, Any]]]
@@ -117,7 +117,7 @@ def _spare_libraries_from_collection(_modules: int) -> None:
 
 
 def _rows(address: int, value: Any, chunk: int | None) -> Iterator[pa.RecordBatch]:
-    data = pa.py_buffer(cloudpickle.dumps(value))
+    data = pa.py_buffer(dumps(value))
     size = chunk or len(data)
     for start in range(0, len(data), size):
         end = min(start + size, len(data))

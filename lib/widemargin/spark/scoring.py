@@ -97,7 +97,8 @@ def _with_struct(
             # Straight after a Parquet scan, Spark 4.2 runs the UDF by column and fails on any Vector beside it.
             # A filter that cannot be optimised away puts it back on rows.
             frame = frame.where(F.spark_partition_id() >= 0)
-        return frame.withColumn(name, F.arrow_udf(structs, struct)(packed)), name
+        scorer = F.arrow_udf(structs, struct)  # type: ignore[call-overload]
+        return frame.withColumn(name, scorer(packed)), name
     # Spark 4.0 has only pandas UDFs, which cannot tell NaN from null. So there, all columns pass through Python.
     wide = frame.withColumn(name, packed).toDF(*(f"c{at}" for at in range(len(frame.columns) + 1)))
     schema = T.StructType(wide.schema.fields[:-1]).add(name, struct)

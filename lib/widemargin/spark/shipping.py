@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pyspark import cloudpickle
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
+
+from widemargin.spark.pickling import dumps
 
 # Smaller state travels in the plan. Classic Spark would broadcast a closure of 1 MiB itself, and never free it.
 # Connect limits a message to 128 MiB, and keeps an artifact until the session ends.
@@ -62,7 +63,7 @@ class Shipped:
 
 
 def ship(spark: SparkSession, value: Any) -> Shipped:
-    data = cloudpickle.dumps(value)
+    data = dumps(value)
     if len(data) <= (_INLINE_CONNECT if is_connect(spark) else _INLINE_CLASSIC):
         return Shipped(inline=data)
     if not is_connect(spark):

@@ -98,8 +98,10 @@ def _narrowed(values: np.ndarray, kinds: tuple[type, ...]) -> np.ndarray:
         for kind in kinds:
             if values.dtype == kind:
                 return values
-            if (values[:16].astype(kind) == values[:16]).all() and ((narrow := values.astype(kind)) == values).all():
-                return narrow
+            if (values[:16].astype(kind) == values[:16]).all():  # most types fail at once
+                narrow: np.ndarray = values.astype(kind)
+                if (narrow == values).all():
+                    return narrow
     return values.astype(np.float64, copy=False)
 
 

@@ -58,7 +58,8 @@ class Layout:
     def encode(self, table: pa.Table) -> tuple[Matrix, Faults]:
         """A numeric row for every row of the table, and the causes for which some cannot be used."""
         require_columns(table.column_names, self.names)
-        parts, faults = [], {}
+        parts = []
+        faults: Faults = {}
         for column in self.columns:
             values = whole(table[column.name])
             try:
