@@ -20,7 +20,7 @@ ORDER = 26
 _MOST_ROUNDS = 150
 
 
-def _boost_until(split: Split, depth: int, accuracy: float) -> tuple[float, int, float]:
+def _boost_until(split: Split, depth: int, accuracy: float, patience: float) -> tuple[float, int, float]:
     """The seconds and rounds until the test accuracy is reached, not counting its evaluation, and that accuracy."""
     test, start = xgboost.DMatrix(split.X_test), time.perf_counter()
     train = xgboost.QuantileDMatrix(split.X, split.y - 1)
@@ -30,7 +30,7 @@ def _boost_until(split: Split, depth: int, accuracy: float) -> tuple[float, int,
         start = time.perf_counter()
         booster.update(train, number)
         seconds += time.perf_counter() - start
-        if (reached := percent(booster.predict(test), split.y_test - 1)) >= accuracy:
+        if (reached := percent(booster.predict(test), split.y_test - 1)) >= accuracy or seconds > patience:
             break
     return seconds, number + 1, reached
 
@@ -51,7 +51,8 @@ def covtype(folder: Folder) -> list[Row]:
     LocalSVC().fit(small.X, small.y)
     ours = measure(lambda: LocalSVC().fit(split.X, split.y))
     accuracy = percent(ours.value.predict(split.X_test), split.y_test)
-    trials = {depth: _boost_until(split, depth, accuracy) for depth in (12, 16)}
+    trials = {16: _boost_until(split, 16, accuracy, 600)}
+    trials[12] = _boost_until(split, 12, accuracy, trials[16][0] if trials[16][2] >= accuracy else 600)
     depth = min(trials, key=lambda depth: (trials[depth][2] < accuracy, trials[depth][0]))
     seconds, rounds, reached = trials[depth]
     rows = [_row("in memory", ours, accuracy, f"XGBoost, depth {depth}, {rounds} rounds", seconds, reached)]

@@ -16,6 +16,7 @@ from widemargin import KernelSVC, LocalSVC, SupportClusterMachine, TreeSVC
 from widemargin import spark as on_spark
 
 ORDER = 40
+_EXACT_ROWS = 60_000
 _ESTIMATORS = (KernelSVC, TreeSVC, LocalSVC, SupportClusterMachine)
 
 
@@ -32,45 +33,46 @@ def _arrival_order(name: str, split: Split, folder: Folder) -> np.ndarray:
 def replay(name: str, folder: Folder) -> list[Row]:
     rows, whole = [], folder.split(name)
     for cls in _ESTIMATORS:
-        split = whole.head(60_000) if name == "covtype" and cls in (KernelSVC, TreeSVC) else whole
-        order, model = _arrival_order(name, split, folder), cls(C=10)
-        for night in np.array_split(order, 30):
+        split = whole.head(_EXACT_ROWS) if name == "covtype" and cls in (KernelSVC, TreeSVC) else whole
+        model = cls(C=10)
+        for night in np.array_split(_arrival_order(name, split, folder), 30):
             model.partial_fit(split.X[night], split.y[night])
-        old, new = np.split(order, [len(order) - len(order) // 100])
-        refit = measure(partial(cls(C=10).fit, split.X[old], split.y[old]))
-        night = measure(partial(refit.value.partial_fit, split.X[new], split.y[new]))
-        scores = [percent(m.predict(split.X_test), split.y_test) for m in (model, cls(C=10).fit(split.X, split.y))]
-        rows.append(
-            {
-                "set": name,
-                "estimator": cls.__name__,
-                "replay %": scores[0],
-                "refit %": scores[1],
-                "difference": round(scores[0] - scores[1], 2),
-                "night": figure(night.seconds),
-                "refit": figure(refit.seconds),
-                "refit / night": figure(refit.seconds / night.seconds),
-            }
+        nightly, refit = (
+            percent(m.predict(split.X_test), split.y_test) for m in (model, cls(C=10).fit(split.X, split.y))
         )
+        scores = {"replay %": nightly, "refit %": refit, "difference": round(nightly - refit, 2)}
+        rows.append({"set": name, "estimator": cls.__name__} | scores)
     return rows
 
 
-def onedal(folder: Folder) -> list[Row]:
+def cost(folder: Folder) -> list[Row]:
     from sklearnex.svm import SVC
 
-    split, rows = folder.split("fashion_mnist"), []
-    peer = measure(partial(SVC(C=10, cache_size=4096).fit, split.X, split.y)).seconds
-    for cls in (KernelSVC, TreeSVC):
-        model = cls(C=10, scaling="none").fit(split.X[:-600], split.y[:-600])
-        night = measure(partial(model.partial_fit, split.X[-600:], split.y[-600:])).seconds
-        times = {"night": figure(night), "oneDAL's refit": figure(peer), "refit / night": figure(peer / night)}
-        rows.append({"set": "fashion_mnist", "estimator": cls.__name__} | times)
+    rows = []
+    for name in ("fashion_mnist", "covtype"):
+        whole = folder.split(name)
+        peer = measure(partial(SVC(C=10, cache_size=4096).fit, whole.X, whole.y)) if name == "fashion_mnist" else None
+        for cls in _ESTIMATORS:
+            is_exact = cls in (KernelSVC, TreeSVC)
+            split = whole.head(_EXACT_ROWS) if is_exact else whole
+            order = _arrival_order(name, split, folder)
+            old, new = np.split(order, [len(order) - len(order) // 100])
+            cls(C=10).fit(split.X[:300], split.y[:300]).partial_fit(split.X[300:400], split.y[300:400])
+            refit = measure(partial(cls(C=10).fit, split.X[old], split.y[old]))
+            night = measure(partial(refit.value.partial_fit, split.X[new], split.y[new])).seconds
+            times = {
+                "night": figure(night),
+                "refit": figure(refit.seconds),
+                "refit / night": figure(refit.seconds / night),
+            }
+            against = {"oneDAL's refit / night": figure(peer.seconds / night) if peer and is_exact else None}
+            rows.append({"in memory": name, "estimator": cls.__name__} | times | against)
     return rows
 
 
 def spark(folder: Folder) -> list[Row]:
     rows = []
-    for name, estimators in (("fashion_mnist", ("KernelSVC", "SupportClusterMachine")), ("covtype", ("LocalSVC",))):
+    for name, estimators in (("fashion_mnist", ("KernelSVC",)), ("covtype", ("LocalSVC",))):
         with tables(folder, name) as data:
             old, new = data.train.sample(0.99, seed=0), data.test.limit(data.train.count() // 100).cache()
             on_spark.KernelSVC().fit(new)
@@ -85,4 +87,4 @@ def spark(folder: Folder) -> list[Row]:
 
 
 _SETS = ("fashion_mnist", "letter", "covtype", "elec2", "gas_drift_partial")
-CASES = {name: partial(replay, name) for name in _SETS} | {"onedal": onedal, "spark": spark}
+CASES = {name: partial(replay, name) for name in _SETS} | {"cost": cost, "spark": spark}

@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.harness import Folder, Row, figure, measure, percent
 from benchmarks.on_spark import tables
-from widemargin import KernelSVC, TreeSVC
+from widemargin import KernelSVC
 from widemargin import spark as on_spark
 
 ORDER = 22
@@ -35,7 +35,7 @@ def _bounded(folder: Folder, memory_mb: int) -> Row:
 
 def memory(folder: Folder) -> list[Row]:
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        return list(pool.map(_bounded, [folder] * 3, [2048, 800, 450]))
+        return list(pool.map(_bounded, [folder] * 2, [800, 450]))
 
 
 def rate(folder: Folder) -> list[Row]:
@@ -52,8 +52,7 @@ def spark(folder: Folder) -> list[Row]:
     rows = []
     for name, count, cls, scaling in (
         ("fashion_mnist", 60_000, KernelSVC, "none"),
-        ("fashion_mnist", 60_000, TreeSVC, "none"),
-        ("covtype", 130_000, KernelSVC, "standard"),
+        ("covtype", 100_000, KernelSVC, "standard"),
     ):
         with tables(folder, name) as data:
             train = data.train.limit(count).repartition(2).cache()

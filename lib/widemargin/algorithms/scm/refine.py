@@ -10,7 +10,7 @@ is replaced by the kept subset's, corrected to have no gradient there. Nothing p
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
