@@ -62,7 +62,7 @@ class TreeMachine(Machine):
                 continue
             value = function(X if len(rows) == count else X[rows])[:, 0] + bias
             for side, margin in ((low, -value), (high, value)):
-                followed, at = margin >= -self.doubt, np.ix_(side, rows)
+                followed, at = margin >= -self.doubt, np.ix_(np.array(side), np.asarray(rows))
                 arrived[frozenset(side)] = rows[followed]
                 least[at] = np.minimum(least[at], margin)
                 loss[at] += np.where(followed, np.maximum(1 - margin, 0) ** 2, np.inf)
@@ -75,7 +75,7 @@ class TreeMachine(Machine):
 
     def describe(self, labels: Sequence[Any]) -> str:
         """The tree as indented text."""
-        support = [np.count_nonzero(self.margins.beta[self.margins.entries(p)]) for p in range(len(self.splits))]
+        support = [int(np.count_nonzero(self.margins.beta[self.margins.entries(p)])) for p in range(len(self.splits))]
         return class_tree.describe(self.splits, labels, support)
 
     def summary(self) -> dict[str, Any]:

@@ -29,7 +29,7 @@ def thin_adjoint(A: np.ndarray, B: np.ndarray) -> np.ndarray:
     def part(rows: slice) -> np.ndarray:
         return _sparse_sums(A[rows], B[rows]) if is_sparse else B[rows].T @ A[rows]
 
-    return np.sum(parallel_slices(part, len(A), A.shape[1] * (B.shape[1] + 8)), axis=0, dtype=np.float64).T
+    return np.array(parallel_slices(part, len(A), A.shape[1] * (B.shape[1] + 8)), np.float64).sum(axis=0).T
 
 
 @jit

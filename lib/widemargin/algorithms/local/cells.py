@@ -95,7 +95,9 @@ class Grower:
     def cell(self, rows: Block) -> Cell:
         kernel, moments = self.kernel, column_moments(rows.X, rows.w)
         if self.sharpness is not None:
-            kernel = replace(kernel, gamma=self.sharpness / max(float(moments.variance.sum()), 1e-6 / kernel.gamma))
+            # Outliers or drift may spread a cell wider than the first fit's rows were, and must not blunt its kernel.
+            share = np.clip(moments.variance.sum() * kernel.gamma, 1e-6, 1)
+            kernel = replace(kernel, gamma=float(self.sharpness * kernel.gamma / share))
         can_shift = kernel.name in ("rbf", "linear") and not is_sparse(rows.X)
         return self._solved(kernel, moments.mean.astype(np.float32) if can_shift else None, rows, None)
 

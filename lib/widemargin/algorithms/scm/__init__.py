@@ -97,12 +97,16 @@ def _past(
     rows = old.kept.weighted(training.carry[old.kept.y])
     # Lighter old rows support only that share of the old function.
     share = rows.w.sum() / old.kept.w.sum()
-    row_slopes = share * slopes(old.basis.values(rows.X, weights), signs(rows.y, classes), params.C * old.kept.w)
+    row_slopes = slopes(old.basis.values(rows.X, weights), signs(rows.y, classes), params.C * old.kept.w)
     start = np.zeros((len(basis) + 1, weights.shape[1]))
     if np.array_equal(basis.clusters.label[: len(old.basis)], old.basis.clusters.label):
         start[: len(old.basis)], start[-1] = weights[:-1], weights[-1]
     pull = _kernel_matrix(basis, old.basis, training) @ weights[:-1] + ridge[:, None] * start[:-1]
-    return start, Past(share * np.pad(pull, ((0, 1), (0, 0))), rows, row_slopes)
+    # The correction also preserves the old function's shortcomings, so it fades as the subset nears all rows that count.
+    inside = old.kept.w[row_slopes.any(axis=1)]
+    held = min(1.0, len(inside) * training.class_weight.sum() / training.rows / inside.sum()) if len(inside) else 1.0
+    trust = share * (1 - held**2)
+    return start, Past(trust * np.pad(pull, ((0, 1), (0, 0))), rows, trust * row_slopes)
 
 
 def _by_class(values: np.ndarray) -> np.ndarray:

@@ -78,7 +78,7 @@ class Gaussians:
 
     def values(self, X: Matrix, weights: np.ndarray) -> np.ndarray:
         """``φ @ weights[:-1] + weights[-1]``, a tile at a time."""
-        coef = weights[:-1].astype(self.dtype)
+        coef: np.ndarray = weights[:-1].astype(self.dtype)
         parts = parallel_slices(lambda rows: self.features(X[rows]) @ coef, X.shape[0], self._cost, self.tile_rows)
         return np.concatenate([np.empty((0, coef.shape[1])), *parts]) + weights[-1]
 

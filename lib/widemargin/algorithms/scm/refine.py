@@ -31,6 +31,7 @@ _SUBSET_ROWS = 12  # for each cluster
 _STIFFNESS = 0.25
 _LEAST_SUBSET = 10_000
 _KEPT_ROWS = 4
+_KEPT_BYTES = 3e6  # narrow rows are cheap, so up to three times as many are kept
 _FAR_SHARE = 0.08  # how likely a row outside every margin is to be drawn, relative to one inside
 
 
@@ -77,7 +78,8 @@ def refine(
         problem = _Problem(basis, K, subset, past, params, classes, weights, _STIFFNESS * params.C * unseen)
         weights, taken, converged = _corrected(problem, training, probe, loss, gradient)
         steps += taken
-    return Refined(weights, _kept(problem, weights, _KEPT_ROWS * len(basis)), steps, converged)
+    kept = max(_KEPT_ROWS * len(basis), min(int(_KEPT_BYTES / training.row_bytes), 12 * len(basis)), 2000)
+    return Refined(weights, _kept(problem, weights, min(kept, affordable // 2)), steps, converged)
 
 
 def _corrected(
@@ -168,7 +170,7 @@ def _drawn(rows: Block, chances: np.ndarray, salt: int) -> Block:
 
 def _kept(problem: _Problem, weights: np.ndarray, count: int) -> Block:
     """About ``count`` rows that stand for all in later updates. Heavy rows are likelier, which evens out weights."""
-    rows, count = problem.rows, max(count, 2000)
+    rows = problem.rows
     if len(rows) <= count:
         return rows.merged()
     chances = _chances(problem.hinge.values(weights), rows, problem.classes) * rows.w
@@ -218,4 +220,5 @@ def _pass(training: Training, probe: _Probe) -> tuple[np.ndarray, np.ndarray, Bl
 
 
 def _merge(parts: Sequence[tuple[np.ndarray, np.ndarray, Block]]) -> tuple[np.ndarray, np.ndarray, Block]:
-    return *add([part[:2] for part in parts]), join([part[2] for part in parts]).merged()
+    loss, gradient = add([part[:2] for part in parts])
+    return loss, gradient, join([part[2] for part in parts]).merged()
