@@ -1,7 +1,8 @@
 """Scale on Spark.
 
 The rows are covtype's, resampled, with noise of 2% of the standard deviation on the ten measured columns.
-`SupportClusterMachine` has 1,000 components on them.
+`SupportClusterMachine` has 1,000 components on them. `TensorSVC` has a linear kernel, since with its default it ends in
+an exact SVM, whose time is not linear in the rows.
 
 Fits of two sizes run on a warm `local[2]` session, and are scored on 20,000 of covtype's own test rows. The driver's
 memory is the peak of its whole Python process, and a job is one of Spark's. Scoring reads fashion_mnist's training
@@ -33,7 +34,7 @@ from widemargin.spark import training
 from widemargin.spark.session import package_archive, session
 
 ORDER = 80
-SETTINGS = {"scm": {"n_components": 1000}, "local": {}, "tensor": {}}
+SETTINGS = {"scm": {"n_components": 1000}, "local": {}, "tensor": {"kernel": "linear"}}
 _FILE_ROWS = 250_000
 
 
