@@ -8,10 +8,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/scripts/environment.sh"
 
 extras=(spark)
 for word in "$@"; do
-    case $word in
-    report) extras+=(report) ;;
-    extract) extras+=(images) ;;
-    esac
+    [[ $word != extract ]] || extras+=(images)
 done
 prepare "${extras[@]}"
 export SPARK_CONF_DIR=${SPARK_CONF_DIR:-$root/conf}

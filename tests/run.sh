@@ -3,7 +3,7 @@
 set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/../scripts/environment.sh"
 
-prepare spark images report test
+prepare spark images test
 cd "$root"
 if [[ $# -eq 0 ]]; then
     "$python" -m ruff check .

@@ -32,8 +32,7 @@ def start_up(_: Folder) -> list[Row]:
     ]
     jobs = {
         "bare Spark job": [sys.executable, "-c", _BARE],
-        "`train` on digits, `--algorithm scm`": [*train, "--algorithm", "scm"],
-        "`train` on digits, by default": train,
+        "`train` on digits, with its search": train,
         "`--help`": [*WIDEMARGIN, "--help"],
     }
     rounds = [{name: _seconds(job) for name, job in jobs.items()} for _ in range(2)]

@@ -23,6 +23,7 @@ def test_the_demo_and_the_manuals_query(spark, tmp_path):
     assert result["accuracy"] > 0.96 and (result["version"], result["rows"]) == (2, 1437)
     scored = pd.read_csv(tmp_path / "predictions.csv")
     assert np.mean(scored["predictedLabel"] == scored["digit"]) == result["accuracy"]
+    assert "digits" in (tmp_path / "report.html").read_text()
 
     manual = (ROOT / "docs" / "store.md").read_text()
     assert not [name for name in COLUMNS.names if f"`{name}`" not in manual]
@@ -93,5 +94,8 @@ def test_parquet_keeps_its_shapes_partitions_and_nanoseconds(spark, tmp_path):
         0,
         1,
     ]
-    pd.DataFrame({"at": pd.to_datetime(["2024-01-31 08:00"])}).to_parquet(tmp_path / "times.parquet")
-    assert read(str(tmp_path / "times.parquet")).frame.selectExpr("string(at)").first()[0] == "2024-01-31 08:00:00"
+    for day, x in enumerate([1, 2.5]):  # whole numbers on one day, and fractions on the next
+        rows = pd.DataFrame({"at": pd.to_datetime(["2024-01-31 08:00"]), "x": x, "day": day})
+        rows.to_parquet(tmp_path / "pandas", partition_cols=["day"])
+    rows = read(str(tmp_path / "pandas")).frame.selectExpr("day", "x", "string(at)").collect()
+    assert sorted(map(tuple, rows)) == [(0, 1, "2024-01-31 08:00:00"), (1, 2.5, "2024-01-31 08:00:00")]

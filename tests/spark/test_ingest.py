@@ -14,14 +14,14 @@ def table(spark, path):
 def test_each_file_goes_in_once_and_bad_rows_are_set_aside(spark, tmp_path, monkeypatch):
     (folder := tmp_path / "in").mkdir()
     job = {"input": folder, "table": tmp_path / "rows"}
-    night(0).assign(**{"unit price": 3}).to_csv(folder / "0.csv", index=False)
+    night(0).assign(**{"unit price": 3}, late=None).to_csv(folder / "0.csv", index=False)
     assert run("ingest", **job)["rows"] == 30
     (folder / "copy.csv.gz").write_bytes(gzip.compress((folder / "0.csv").read_bytes()))
     (folder / "quiet night.csv").write_text("\n")
     assert run("ingest", **job)["rows"] == 0
 
-    rows = night(1).assign(**{"Unit Price": 2.5}).to_csv(index=False, sep=";")
-    (folder / "1.csv").write_text(rows + "7;oops;0;ant;1\n8;0;0;;1\n9;inf;0;ant;1\n10;0\n")
+    rows = night(1).assign(**{"Unit Price": 2.5}, late=1.5).to_csv(index=False, sep=";")
+    (folder / "1.csv").write_text(rows + "7;oops;0;ant;1;\n8;0;0;;1;\n9;inf;0;ant;1;\n10;0\n")
     message = refused("ingest", **job)
     assert "4 of 34 rows" in message and "1.csv, line 32: 'oops' in column 'x' is not a number" in message
     with monkeypatch.context() as patch:  # the rows are committed, and then the run dies
@@ -30,6 +30,7 @@ def test_each_file_goes_in_once_and_bad_rows_are_set_aside(spark, tmp_path, monk
     assert run("ingest", **job)["rows"] == 0
     rows = table(spark, job["table"]).toPandas()
     assert sorted(rows["id"]) == [*range(30), *range(1000, 1030)] and set(rows["unit price"]) == {3, 2.5}
+    assert rows["late"].sum() == 45  # a column takes its type from its first values, and later files may lack it
     set_aside = table(spark, tmp_path / "rows_ingest_log").where("reason IS NOT NULL").sort("line").collect()
     assert [row.line for row in set_aside] == [32, 33, 34, 35] and set_aside[3].text == "10;0"
     assert all(cause in row.reason for cause, row in zip(["oops", "null label", "infinity", "2 fields"], set_aside))

@@ -41,10 +41,11 @@ def run(job: Job) -> dict[str, Any]:
             learnt = _step("update", **model)
     _step("predict", input=folder / "test.csv", output=folder / "predictions.csv", **model)
     measured = _step("evaluate", input=folder / "test.csv", **model)
+    _step("report", input=folder / "test.csv", output=folder / "report.html", **model)
     print()
     _step("history", **model)
     print(f"\nAccuracy on {_TEST_ROWS} held-out digits: {measured['accuracy']:.1%}. Everything is in {folder}:")
-    print("the files in incoming/, the Delta tables digits/ and models/, and predictions.csv.")
+    print("the files in incoming/, the Delta tables digits/ and models/, predictions.csv, and report.html.")
     result = {"version": learnt["version"], "rows": learnt["total_rows"], "accuracy": measured["accuracy"]}
     return result | {"output": str(folder), "store": str(model["store"]), "name": model["name"]}
 

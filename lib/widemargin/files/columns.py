@@ -1,7 +1,7 @@
 """What a caller wants of an input's columns."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 
 from widemargin.core.errors import InputError
 
@@ -14,10 +14,13 @@ class Wanted:
     required: Sequence[str] = ()
     #: The kinds that a model or a table accepts for a column. Those of other columns are inferred.
     kinds: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    _: KW_ONLY
     #: Whether the other columns are used too. If not, their faults do not matter and they may stay text.
     all_columns: bool = True
     #: Whether a row that cannot be read is passed on with its fault, rather than refused.
     tolerant: bool = False
+    #: Whether columns without any value are kept, as text. Their true kind cannot be told.
+    keep_empty: bool = True
     #: The base and width that LIBSVM rows had before.
     base: int | None = None
     width: int | None = None

@@ -64,8 +64,9 @@ def make_plan(censuses: Sequence[Census], form: str, options: ReadOptions, wante
 
     kinds, as_text, required = {}, {name.lower() for name in options.text}, set(wanted.required)
     for name, count in counts.items():
-        if name.startswith(UNNAMED) and name not in required and set(count) <= {Look.EMPTY}:
-            continue  # a separator at the end of each line
+        is_needless = name.startswith(UNNAMED) or not wanted.keep_empty  # a separator may end each line
+        if is_needless and name not in required and set(count) <= {Look.EMPTY}:
+            continue
         choices = wanted.kinds.get(name) or (["text"] if name.lower() in as_text else [infer_kind(count)])
         kind = max(choices, key=lambda kind: sum(count[look] for look in allowed(kind)))
         is_used = wanted.all_columns or name in required

@@ -62,9 +62,8 @@ def changes_since(record: Version, source: Source) -> Changes:
         if "CHANGE_DATA" in cause[0]:
             return Changes(refit=f"{_deed(others[0])}, and it has no change feed (delta.enableChangeDataFeed)")
         return Changes(refit=f"the changes since version {start} were vacuumed, or are past the retention")
-    if changes.refit is None and (rows := source.frame.count()) != (
-        expected := (record.source_rows or 0) + changes.count
-    ):
+    expected = (record.source_rows or 0) + changes.count
+    if changes.refit is None and (rows := source.frame.count()) != expected:
         return Changes(refit=f"the source has {rows} rows where its history accounts for {expected}")
     return changes
 

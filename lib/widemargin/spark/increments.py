@@ -23,25 +23,29 @@ from widemargin.tables.census import ID_NAME
 from widemargin.tables.columns import ArrayColumn
 from widemargin.tables.layout import Layout
 
+#: In the metadata of a column that the table's first files lacked, and later ones may lack too.
+_OPTIONAL = "widemargin_optional"
+
 
 def checked_rows(
     files: Files, options: ReadOptions, schema: T.StructType | None, label: str | None, features: Sequence[str] | None
 ) -> DataFrame:
-    """``schema`` is the table's, if it exists. Its columns are required, and others are added to it."""
+    """``schema`` is the table's, if it exists. Other columns are added to it."""
     fields = {field.name: field for field in schema or []}
     kinds = {name: [kind_of_type(field.dataType.simpleString())] for name, field in fields.items()}
     vectors = fields[FEATURES].metadata if FEATURES in fields else {}
-    wanted = Wanted(
-        list(fields), kinds, tolerant=True, base=vectors.get(BASE), width=math.prod(vectors.get("shape", [0]))
-    )
-    named = list(replace(wanted, required=()).spelling([*filter(None, [label]), *(features or [])]).values())
-    wanted = replace(wanted, required=list(dict.fromkeys([*fields, *named])))
+    width = math.prod(vectors.get("shape", [0]))
+    wanted = Wanted(kinds=kinds, tolerant=True, keep_empty=False, base=vectors.get(BASE), width=width)
+    named = list(wanted.spelling([*filter(None, [label]), *(features or [])]).values())
+    # JSON leaves out the keys that have no value.
+    usual = [name for name in fields if _OPTIONAL not in fields[name].metadata and options.format != "jsonl"]
+    wanted = replace(wanted, required=list(dict.fromkeys([*usual, *named, *({LABEL} & set(fields))])))
     source = read_files(files, wanted, options)
     frame = matched(source.frame, wanted, files.location)
     label, features = (named[0], named[1:]) if label else (LABEL if LABEL in frame.columns else None, named)
 
     own = [field for field in frame.schema if field.name not in ORIGIN.names]
-    targets = [fields.get(field.name) or _new_field(field, source.format, label) for field in own]
+    targets = [fields.get(field.name) or _new_field(field, source.format, label, bool(fields)) for field in own]
     values, lost = zip(*map(_converted, own, targets))
     used = [target for target in targets if not features or target.name in features]
     faults = [
@@ -57,12 +61,12 @@ def checked_rows(
     return _with_array_faults(frame, [target.name for target in used if _is_numeric_array(target.dataType)])
 
 
-def _new_field(field: T.StructField, form: str, label: str | None) -> T.StructField:
+def _new_field(field: T.StructField, form: str, label: str | None, is_late: bool) -> T.StructField:
     """A column of text files that has held only whole numbers so far may hold a fraction tomorrow."""
     is_key = field.name in (label, f"{UNNAMED}1") or ID_NAME.search(field.name)
-    if form != "parquet" and isinstance(field.dataType, T.LongType) and not is_key:
-        return T.StructField(field.name, T.DoubleType())
-    return field
+    widens = form != "parquet" and isinstance(field.dataType, T.LongType) and not is_key
+    metadata = field.metadata | ({_OPTIONAL: True} if is_late else {})
+    return T.StructField(field.name, T.DoubleType() if widens else field.dataType, metadata=metadata)
 
 
 def _converted(field: T.StructField, target: T.StructField) -> tuple[Column, Column | None]:
@@ -72,7 +76,9 @@ def _converted(field: T.StructField, target: T.StructField) -> tuple[Column, Col
         return value.alias(name, metadata=target.metadata), None
     if isinstance(field.dataType, VectorUDT) or isinstance(target.dataType, VectorUDT):
         raise InputError(f"the column {name} holds {field.dataType.simpleString()}, and the table's holds {kind}")
-    converted = value.try_cast(target.dataType)
+    is_clock_time = (field.dataType, target.dataType) == (T.TimestampType(), T.TimestampNTZType())
+    # A cast would give the time in the session's zone, and text was read as UTC.
+    converted = (F.to_utc_timestamp(value, F.current_timezone()) if is_clock_time else value).try_cast(target.dataType)
     lost = value.isNotNull() & converted.isNull()
     if isinstance(target.dataType, T.IntegralType) and isinstance(field.dataType, T.FractionalType):
         lost |= converted != value
@@ -100,7 +106,9 @@ def _with_array_faults(frame: DataFrame, names: list[str]) -> DataFrame:
     if (unknown := [name for name in names if not shapes[name]]) and not frame.isEmpty():
         shapes |= frame_layout(frame, FILE, unknown, glance=False).arrays
         for name in unknown:
-            frame = frame.withColumn(name, column(name).alias(name, metadata={"shape": list(shapes[name])}))
+            frame = frame.withColumn(
+                name, column(name).alias(name, metadata=frame.schema[name].metadata | {"shape": list(shapes[name])})
+            )
     layout = Layout([ArrayColumn(name, tuple(shape or [1])) for name, shape in shapes.items()])
     marked = mark_unusable(frame, layout, "_wm_unusable")
     return marked.withColumn(FAULT, F.coalesce(FAULT, "_wm_unusable")).drop("_wm_unusable")

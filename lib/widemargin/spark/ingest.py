@@ -102,11 +102,11 @@ def ingest(
             _write_log(journal, known, found.files, digests, {}, None)
             return Ingested(files=len(new), known_files=listed - len(new))
         try:
-            added, bad = _count(rows, [file.path for file in new], max_bad)
+            added, bad = _count(rows, [file.path for file in new], max_bad, current is None)
             if added:
                 usable = rows.where(F.col(FAULT).isNull() & F.col(FILE).isin(list(added)))
                 known = replace(known, batch=_append(target, usable, digests, known.batch))
-            if added or current is not None:
+            if added or known.table_id:
                 known = replace(known, table_id=known.table_id or target.identity())
                 _write_log(journal, known, found.files, digests, added, rows.where(F.col(FAULT).isNotNull()))
         finally:
@@ -154,17 +154,17 @@ def _sorted_out(
     return new, [file for file in files if (file.path, digests[file.path]) in known.unlogged]
 
 
-def _count(rows: DataFrame, paths: list[str], max_bad: float) -> tuple[dict[str, int], int]:
+def _count(rows: DataFrame, paths: list[str], max_bad: float, is_first: bool) -> tuple[dict[str, int], int]:
     """The usable rows of each file that has any, and the number of the others."""
     first = F.min(F.when(F.col(FAULT).isNotNull(), F.struct(FILE, LINE, FAULT))).alias("first")
     with phase("reading"):
         counts = rows.groupBy(FILE).agg(F.count("*").alias("rows"), F.count(FAULT).alias("bad"), first).collect()
     counts = [count for count in counts if count[FILE] in set(paths)]
     total, bad = sum(count.rows for count in counts), sum(count.bad for count in counts)
-    if bad > max_bad * total:
+    if bad > max_bad * total or (is_first and 0 < bad == total):
         path, line, cause = min(count["first"] for count in counts if count.bad)
         raise InputError(
-            f"{bad} of {total} rows cannot be used, which is more than --max-bad {max_bad:g}, so nothing was written; "
+            f"{bad} of {total} rows cannot be used (--max-bad is {max_bad:g}), so nothing was written; "
             f"the first is in {path}{f', line {line}' if line else ''}: {cause}"
         )
     return {count[FILE]: count.rows - count.bad for count in counts if count.rows > count.bad}, bad

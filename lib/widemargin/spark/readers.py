@@ -1,13 +1,10 @@
 """An input as a DataFrame: a table, Parquet, or text files. Small local files are checked before Spark starts."""
 
-import json
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -21,13 +18,13 @@ from widemargin.files.batches import FAULT, FILE, LINE, WRITTEN
 from widemargin.files.census import take_census
 from widemargin.files.columns import Wanted
 from widemargin.files.libsvm import FEATURES
-from widemargin.files.listing import File, one_format, sniffed_format
+from widemargin.files.listing import one_format, sniffed_format
 from widemargin.files.options import ReadOptions
 from widemargin.files.plan import make_plan
 from widemargin.spark.delta_table import DeltaTable
 from widemargin.spark.file_frames import Files
-from widemargin.spark.frames import column
 from widemargin.spark.locations import Location, has_delta_log, locate
+from widemargin.spark.parquet import read_parquet
 from widemargin.spark.session import session
 from widemargin.tables.columns import ArrayColumn, CategoryColumn, NumberColumn, TimeColumn
 from widemargin.tables.layout import Layout
@@ -88,7 +85,8 @@ def wanted_by(layout: Layout, labelled: bool, tolerant: bool = False) -> Wanted:
         kinds[layout.label] = ["whole", "number"] if kind in ("whole", "number") else [kind]
         required += [layout.label] * labelled
     width = layout.views[FEATURES] if FEATURES in layout.arrays else ()
-    return Wanted(required, kinds, False, tolerant, layout.origin.get(BASE), len(width) or None, trim=True)
+    libsvm: dict[str, Any] = {"base": layout.origin.get(BASE), "width": len(width) or None, "trim": True}
+    return Wanted(required, kinds, all_columns=False, tolerant=tolerant, **libsvm)
 
 
 def read(where: str, wanted: Wanted | None = None, options: ReadOptions | None = None) -> Source:
@@ -151,7 +149,7 @@ def read_files(found: Files, wanted: Wanted, options: ReadOptions) -> Source:
         raise EmptyInput(f"{files.location} is empty" if files.files else f"{files.location} holds no files to read")
     form = form or replace(files, files=[max(files.files, key=lambda file: file.size)]).each(sniffed_format)[0]
     if form == "parquet":
-        return Source(_parquet(files, wanted), files.location, form)
+        return Source(read_parquet(files, wanted), files.location, form)
     with phase("checking the files"):
         plan = make_plan(files.each(partial(take_census, form=form, options=options)), form, options, wanted)
     if not plan.kinds:
@@ -176,56 +174,3 @@ def _is_delta(location: Location, options: ReadOptions) -> bool:
     if options.format == "delta" and not found:
         raise InputError(f"{location} is not a Delta table")
     return found
-
-
-def _parquet(files: Files, wanted: Wanted) -> DataFrame:
-    schema, location = pa.schema([]), files.location
-    partitioned = location.local is None or any("=" in file.path.removeprefix(location.text) for file in files.files)
-    if location.is_plain_path:
-        schema = _parquet_schema(files.files[0])
-        if not partitioned:
-            wanted.check(schema.names, files.files[0].path)
-    if any(pa.types.is_timestamp(kind) and kind.unit == "ns" for kind in schema.types):
-        coarse = pa.schema([*map(_in_microseconds, schema), batches.ORIGIN.field(FILE)])
-        frame = files.frame(partial(_parquet_batches, coarse), from_arrow_schema(coarse))
-    else:
-        reader = session().read.option("mergeSchema", len(files.files) > 1)
-        if partitioned and not re.search(r"[*?]|\.parquet$", location.text):
-            reader = reader.option("basePath", location.uri)
-        path = F.url_decode(F.replace(F.col("_metadata.file_path"), F.lit("+"), F.lit("%2B")))
-        frame = reader.parquet(*files.uris)
-        frame = frame.withColumn(FILE, F.regexp_replace(path, "^file:/+", "/") if location.is_plain_path else path)
-    for name, shape in _shapes(schema).items():
-        frame = frame.withColumn(name, column(name).alias(name, metadata={"shape": shape}))
-    absent = {LINE: "long", FAULT: "string", WRITTEN: "string"}
-    return frame.withColumns({name: F.lit(None).cast(kind) for name, kind in absent.items()})
-
-
-def _parquet_schema(file: File) -> pa.Schema:
-    try:
-        return pq.read_schema(file.path)
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{file.path} cannot be read as Parquet: {error}") from error
-
-
-def _in_microseconds(field: pa.Field) -> pa.Field:
-    """pandas writes nanoseconds, which Spark cannot read. Spark has no unsigned or dictionary types either."""
-    kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
-    if pa.types.is_timestamp(kind):
-        return field.with_type(pa.timestamp("us", "UTC"))
-    return field.with_type(pa.int64() if pa.types.is_unsigned_integer(kind) else kind)
-
-
-def _parquet_batches(schema: pa.Schema, file: File) -> Iterator[pa.RecordBatch]:
-    for batch in pq.ParquetFile(file.path).iter_batches():
-        Wanted(schema.names[:-1]).check(batch.schema.names, file.path)
-        yield batch.append_column(FILE, pa.repeat(file.path, len(batch))).select(schema.names).cast(schema, safe=False)
-
-
-def _shapes(schema: pa.Schema) -> dict[str, list[int]]:
-    """The file's metadata may give each list column the shape of a sample: ``shape`` = {"pixels": [28, 28]}."""
-    try:
-        given = json.loads((schema.metadata or {})[b"shape"])
-        return {name: [int(size) for size in given[name]] for name in schema.names if name in given}
-    except (KeyError, TypeError, ValueError):  # the key is absent, or another program's
-        return {}
