@@ -102,7 +102,7 @@ def _past(
     if np.array_equal(basis.clusters.label[: len(old.basis)], old.basis.clusters.label):
         start[: len(old.basis)], start[-1] = weights[:-1], weights[-1]
     pull = _kernel_matrix(basis, old.basis, training) @ weights[:-1] + ridge[:, None] * start[:-1]
-    # The correction also preserves the old function's shortcomings, so it fades as the subset nears all rows that count.
+    # The correction also keeps the old function's shortcomings, so it fades as the subset nears all rows that count.
     inside = old.kept.w[row_slopes.any(axis=1)]
     held = min(1.0, len(inside) * training.class_weight.sum() / training.rows / inside.sum()) if len(inside) else 1.0
     trust = share * (1 - held**2)
