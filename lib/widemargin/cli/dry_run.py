@@ -16,7 +16,7 @@ _MOST_CAUSES = 10
 
 def dry_run(job: Job, source: Source) -> dict[str, Any]:
     """``source`` was read tolerantly."""
-    frame, unread = source.frame, {}
+    frame, unread = source.frame, dict[str, int]()
     if FAULT in frame.columns:
         faulty = frame.where(frame[FAULT].isNotNull())
         unread = dict(faulty.groupBy(FAULT).count().orderBy("count", FAULT, ascending=[0, 1]).head(_MOST_CAUSES))

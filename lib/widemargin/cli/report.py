@@ -44,6 +44,7 @@ def run(job: Job) -> dict[str, Any]:
         with phase("scoring"):
             found, measured_on = evaluate(model, without_faults(source).frame, job.on_invalid), job.input
     history = open_store(job).known_history(job.name)
-    versions, live = [vars(version) for version in history.versions.values()], history.live and history.live.version
+    versions = [vars(version) for version in history.versions.values()]
+    live = history.live.version if history.live else None
     make_report(model, found, measured_on, f"{record.name}, version {record.version}", versions, live).save(page)
     return {"name": record.name, "version": record.version, "output": str(page), "accuracy": found and found.accuracy}
