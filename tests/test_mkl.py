@@ -62,7 +62,7 @@ def test_the_working_set_loop_reaches_the_solution_of_whole_matrices():
     whole = AdaptiveMKL(kernels=kernels, max_rounds=0, C=1).fit(X, y)
     tiled = AdaptiveMKL(kernels=kernels, max_rounds=0, C=1, memory_mb=1).fit(X, y)
     assert whole.summary_["passes"] == 0
-    assert 1 < tiled.summary_["passes"] < 6
+    assert 1 < tiled.summary_["passes"] < 9
     assert tiled.summary_["row_share"] == 1
     np.testing.assert_allclose(tiled.decision_function(new), whole.decision_function(new), atol=0.02)
 
@@ -137,7 +137,7 @@ def test_spark_gives_the_model_of_memory(spark, clustering, rows):
     settings = {"kernels": kernels, "cluster_columns": ["a", "b"], "clustering": clustering, "memory_mb": 16, **FIXED}
     model = SparkMKL(featuresCol=list(new), **settings).fit(spark.createDataFrame(table).repartition(3))
     local = AdaptiveMKL(**settings).fit(table.iloc[:, :4], table.label)
-    assert (0 < model.summary["passes"] < 6) == (rows > 5000)
+    assert (0 < model.summary["passes"] < 9) == (rows > 5000)
     np.testing.assert_allclose(model.toLocal().decision_function(new), local.decision_function(new), atol=0.05)
     weights = model.kernelWeights.toPandas().sort_values(["label", "cluster", "kernel"])
     np.testing.assert_allclose(weights.weight, local.kernel_weights_.ravel(), atol=0.01)

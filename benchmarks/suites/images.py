@@ -2,7 +2,7 @@
 
 The fashion_mnist images are written as PNG files in one folder for each class. The commands then run as a user would
 run them, each in its own process with a local Spark: `extract`, `train --algorithm mkl` with default parameters and
-`--driver-memory 2g`, `extract --vocabulary` on the test images, and `evaluate`. Seconds include Spark's start. Memory
+`--driver-memory 3g`, `extract --vocabulary` on the test images, and `evaluate`. Memory
 is the peak of the proportional set sizes of the driver, the JVM and the Python workers together. The exact RBF SVM on
 raw pixels is in the SVM tables.
 """
@@ -20,7 +20,7 @@ import numpy as np
 import psutil
 from PIL import Image
 
-from benchmarks.harness import Folder, Row, figure
+from benchmarks.harness import Folder, Row
 
 ORDER = 55
 
@@ -34,7 +34,7 @@ def _write_images(X: np.ndarray, y: np.ndarray, root: Path) -> Path:
 
 
 def _command(step: str, *arguments: Any) -> tuple[Row, dict[str, Any]]:
-    start, peak = time.perf_counter(), 0
+    peak = 0
     with psutil.Popen(
         [sys.executable, "-m", "widemargin.cli", *map(str, arguments)], stdout=subprocess.PIPE
     ) as process:
@@ -45,9 +45,9 @@ def _command(step: str, *arguments: Any) -> tuple[Row, dict[str, Any]]:
         if process.returncode:
             raise RuntimeError(f"{step} failed")
         result = json.loads(process.stdout.readlines()[-1])
-    row = {"step": step, "images": result["rows"], "s": figure(time.perf_counter() - start)}
-    print(row, f"{peak / 1e9:.1f} GB", file=sys.stderr)  # the run is long, and a later step may fail
-    return row | {"peak GB": round(peak / 1e9, 1), "accuracy %": None}, result
+    row = {"step": step, "images": result["rows"]}
+    print(row, f"{peak / 2**30:.1f} GiB", file=sys.stderr)  # the run is long, and a later step may fail
+    return row | {"peak GiB": round(peak / 2**30, 1), "accuracy %": None}, result
 
 
 def fashion_mnist(folder: Folder) -> list[Row]:
@@ -60,7 +60,7 @@ def fashion_mnist(folder: Folder) -> list[Row]:
         )
         train, test, model = root / "train", root / "test", ["--store", root / "store", "--name", "fashion"]
         first, made = _command("extract", "extract", "--input", old, "--output", train)
-        second, _ = _command("train", "--driver-memory", "2g", "train", "--input", train, "--algorithm", "mkl", *model)
+        second, _ = _command("train", "--driver-memory", "3g", "train", "--input", train, "--algorithm", "mkl", *model)
         known = ["--vocabulary", made["vocabulary"]]
         third, _ = _command("extract the test images", "extract", "--input", new, "--output", test, *known)
         last, scored = _command("evaluate", "evaluate", "--input", test, *model)

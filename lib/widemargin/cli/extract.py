@@ -62,7 +62,8 @@ def run(job: Job) -> dict[str, Any]:
     rows = extract(images, vocabulary, job.column, limits).persist(StorageLevel.DISK_ONLY)  # one download for each
     try:
         with phase("extracting"):
-            counts = dict(rows.groupBy(REASON).count().orderBy(F.desc("count"), REASON).collect())
+            tally = rows.groupBy(REASON).count().orderBy(F.desc("count"), REASON).collect()
+        counts = {row[0]: row[1] for row in tally}
         usable = counts.pop(None, 0)
         if counts and not usable:
             raise InputError(f"no image could be read: {next(iter(counts))}")

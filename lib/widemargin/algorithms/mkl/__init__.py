@@ -3,7 +3,7 @@
     K(x, x') = Σ_m β[g(x), m] β[g(x'), m] K_m(x, x')        minimise over d = β²:  T(d) + shrinkage
 
 T is the SVM's optimal value. Views, clusters and weights are learnt on a sample whose M kernel matrices fit in
-``memory_mb``. A larger input then costs one pass for each round of the working-set loop, usually three or four, and
+``memory_mb``. A larger input then costs one pass for each round of the working-set loop, usually three to five, and
 the driver holds the rows near a margin.
 """
 

@@ -93,7 +93,8 @@ def _modes(X: np.ndarray, w: np.ndarray, count: int, rng: np.random.Generator) -
         window, members = nearest, nearest.ravel()
         points = group_means(X[members], np.repeat(np.arange(len(window)), reach), w[members])
     density_order = np.argsort(np.take_along_axis(distance, window, axis=1).mean(axis=1), kind="stable")
-    covered, modes = np.zeros(len(w), bool), []
+    covered = np.zeros(len(w), bool)
+    modes: list[int] = []
     for point in density_order:  # a window that mostly repeats denser ones has found the same mode
         if len(modes) < count and covered[window[point]].mean() < 0.5:
             modes.append(point)

@@ -8,7 +8,7 @@ import numpy as np
 
 from widemargin.algorithms.contract import Layout
 from widemargin.algorithms.mkl.params import COLUMNS, MKLParams
-from widemargin.algorithms.params import Rule, integer, make_params, one_of, param_values
+from widemargin.algorithms.params import Rule, integer, make_params, one_of
 from widemargin.core.errors import InputError
 from widemargin.core.kernels import KERNELS
 from widemargin.core.scaling import Profile, Scaler
@@ -116,10 +116,16 @@ def _spec(entry: Mapping[str, Any], at: int, params: MKLParams, layout: Layout |
             raise InputError(f"the {key} of kernels[{at}] must be {_OWN_KEYS[key].text}, not {value!r}")
     kernel, given = entry.get("kernel", params.kernel), entry.get("columns")
     own = {key: entry[key] for key in _SHARED_KEYS if key in entry} | ({"kernel": kernel} if kernel in KERNELS else {})
+    checked = make_params(MKLParams, own)
+    own = {key: getattr(checked, key) for key in own}
     columns = None if given is None else positions(given, layout, width)
-    named = [given] if isinstance(given, str) else [item for item in given or () if isinstance(item, str)]
+    named = (
+        [given]
+        if isinstance(given, str)
+        else [item for item in (() if given is None else given) if isinstance(item, str)]
+    )
     name = entry.get("name", "+".join(named) or kernel)
-    spec = Spec(name, kernel, columns, make_params(MKLParams, param_values(params) | own), entry.get("levels", 2))
+    spec = Spec(name, kernel, columns, replace(params, **own), entry.get("levels", 2))
     count, cells = width if columns is None else len(columns), (4 ** (min(spec.levels, 16) + 1) - 1) // 3
     if spec.form == "pyramid" and count % cells:
         raise InputError(

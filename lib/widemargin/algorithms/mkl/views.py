@@ -38,7 +38,7 @@ def fit_view(spec: Spec, sample: Block) -> tuple[View, Profile]:
     """The view that ``spec`` reads, and the statistics of its columns from which gamma follows."""
     X = _select(sample.X, spec.columns)
     rows, width = X.shape
-    nonzeros = X.nnz if is_sparse(X) else np.count_nonzero(X)
+    nonzeros = int(X.nnz if is_sparse(X) else np.count_nonzero(X))
     if is_sparse(X) and not suits_sparse(rows, width, nonzeros):
         X = dense(X)
     profile = Profile(rows, width, nonzeros, column_moments(X, sample.w))

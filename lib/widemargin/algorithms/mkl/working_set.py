@@ -22,14 +22,20 @@ from widemargin.core.solver import solve
 
 #: Rows this far outside a margin join too, since the next solution may reach them.
 _BAND = 0.1
-#: The round whose new violators are at most this share of the coefficients is the last.
-_SETTLED = 0.03
+#: With many coefficients a pass is dear, so the round whose new violators are at most this share of them is the last.
+_SETTLED, _LARGE = 0.03, 20_000
 #: Earlier rounds are solved only to this tolerance, since their solutions are about to change.
 _ROUGH = 0.04
 _MAX_ROUNDS = 30
 #: Time grows with the square of the working set, so it is bounded even where memory would allow more.
 MAX_WORKING_ROWS = 100_000
 _TOP_KEY = np.iinfo(np.uint64).max
+
+
+@dataclass(frozen=True)
+class _Limits:
+    rows: int  # in the working set
+    intake: int  # of new rows in one pass, the worst first: they travel through the driver's JVM
 
 
 @dataclass(frozen=True)
@@ -47,13 +53,15 @@ def solve_on_all(machine: MKLMachine, data: Dataset, earlier: Rows | None, param
     """``machine`` holds the sample, whose rows stay whatever their margin. ``earlier`` are rows beside ``data``."""
     sample, ceiling = machine.rows.identity, np.uint64(_TOP_KEY)
     budget = params.memory_mb * 2**20
-    limit = int(min(MAX_WORKING_ROWS, budget / 4 / (machine.rows.row_bytes + 12 * len(machine.bias))))
+    room = int(budget / 4 / (machine.rows.row_bytes + 12 * len(machine.bias)))
+    limits = _Limits(min(MAX_WORKING_ROWS, room), max(1, room // 4))
     passes, settled, rough = 0, False, replace(params, tol=max(params.tol, _ROUGH))
     while not settled and passes < _MAX_ROUNDS:
-        machine, margins, ceiling = _widened(machine, data, earlier, sample, ceiling, limit)
+        machine, margins, ceiling = _widened(machine, data, earlier, sample, ceiling, limits)
         violators, passes = np.count_nonzero((margins < 1 - rough.tol) & (machine.coef == 0)), passes + 1
         log.info("pass %d: %d rows in the working set, %d new violations", passes, len(margins), violators)
-        settled = bool(violators <= _SETTLED * np.count_nonzero(machine.coef))
+        size = np.count_nonzero(machine.coef)
+        settled = bool(violators <= _SETTLED * size * (size > _LARGE) and violators < limits.intake)
         machine = _solved(machine, (margins < 1 + _BAND) | (machine.coef != 0), data, params if settled else rough)
         kept = np.flatnonzero(machine.coef.any(axis=1) | np.isin(machine.rows.identity, sample))
         machine = replace(machine, rows=machine.rows.take(kept), coef=machine.coef[kept])
@@ -65,11 +73,11 @@ def solve_on_all(machine: MKLMachine, data: Dataset, earlier: Rows | None, param
 
 
 def _widened(
-    machine: MKLMachine, data: Dataset, earlier: Rows | None, sample: np.ndarray, ceiling: np.uint64, limit: int
+    machine: MKLMachine, data: Dataset, earlier: Rows | None, sample: np.ndarray, ceiling: np.uint64, limits: _Limits
 ) -> tuple[MKLMachine, np.ndarray, np.uint64]:
     """One pass: the machine with the rows near a margin added, all its rows' margins, and the new ceiling."""
     held, stays = machine.rows, np.isin(machine.rows.identity, sample)
-    merge = partial(_merge, held.key[~stays], limit)
+    merge = partial(_merge, held.key[~stays], limits)
     near = data.fold(partial(_scan_block, machine, ceiling), merge)
     assert near is not None
     if earlier is not None:
@@ -96,13 +104,16 @@ def _scan(machine: MKLMachine, ceiling: np.uint64, rows: Rows) -> _Near:
     return _Near(position[is_held], margins[is_held], rows.take(new), margins[new], ceiling)
 
 
-def _merge(held_keys: np.ndarray, limit: int, parts: Sequence[_Near]) -> _Near:
+def _merge(held_keys: np.ndarray, limits: _Limits, parts: Sequence[_Near]) -> _Near:
     new, first = merged(joined([part.new for part in parts]))
     margins, ceiling = np.vstack([part.new_margins for part in parts])[first], min(part.ceiling for part in parts)
-    if len(keys := np.append(held_keys, new.key)) > limit:
-        ceiling = min(ceiling, np.partition(keys, limit)[limit] - np.uint64(1))
-    if not (kept := new.key <= ceiling).all():
-        new, margins = new.take(np.flatnonzero(kept)), margins[kept]
+    kept = np.flatnonzero(new.key <= ceiling)
+    kept = np.sort(kept[np.argsort(margins[kept].min(axis=1), kind="stable")[: limits.intake]])
+    if len(keys := np.append(held_keys, new.key[kept])) > limits.rows:
+        ceiling = min(ceiling, np.partition(keys, limits.rows)[limits.rows] - np.uint64(1))
+        kept = kept[new.key[kept] <= ceiling]
+    if len(kept) < len(new):
+        new, margins = new.take(kept), margins[kept]
     held, once = np.unique(np.concatenate([part.held for part in parts]), return_index=True)
     return _Near(held, np.vstack([part.held_margins for part in parts])[once], new, margins, ceiling)
 
@@ -118,7 +129,7 @@ def _solve(machine: MKLMachine, active: np.ndarray, params: MKLParams, problem: 
     members = np.flatnonzero(active[:, problem])
     own, label = machine.rows.take(members), problem_classes(max(2, len(machine.bias)))[problem]
     beta = np.sqrt(machine.weights[problem])[own.cluster]
-    gram = direct_gram(machine.kernels, own.views, beta, 0.4 * params.memory_mb * 2**20)
+    gram = direct_gram(machine.kernels, own.views, beta, 0.3 * params.memory_mb * 2**20)
     y = np.where(own.y == label, 1.0, -1.0)
     solution = solve(gram, y, params.C * own.w, params.tol, params.max_iter, machine.coef[members, problem])
     coef = np.zeros(len(active))
