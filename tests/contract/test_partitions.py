@@ -88,8 +88,8 @@ class Counted:
     def map(self, transform):
         return Counted(self.inner.map(transform), self.passes)
 
-    def run(self, task, items):
-        return self.inner.run(task, items)
+    def run(self, task, items, **options):
+        return self.inner.run(task, items, **options)
 
     def fold(self, *arguments, **options):
         self.passes.append("fold")

@@ -40,7 +40,7 @@ class Spec:
 
     name: str
     kernel: str
-    columns: np.ndarray | None  # sorted positions; None is every column
+    columns: np.ndarray | None  # runs of (start, stop); None is every column
     params: MKLParams  # the model's, with this kernel's own gamma, degree, coef0 and scaling
     levels: int = 2
     sharpness: float = 1.0  # a factor on gamma
@@ -65,7 +65,7 @@ def kernel_specs(params: MKLParams, layout: Layout | None, width: int) -> list[S
 
 
 def positions(columns: Any, layout: Layout | None, width: int) -> np.ndarray:
-    """The sorted positions of columns that are given by name or by position."""
+    """Columns given by name or position, as sorted runs of (start, stop): a Vector may be too wide to list."""
     views, found = {} if layout is None else layout.views, []
     for column in [columns] if isinstance(columns, str) else columns:
         if isinstance(column, str) and column not in views:
@@ -73,8 +73,15 @@ def positions(columns: Any, layout: Layout | None, width: int) -> np.ndarray:
             raise InputError(f"there is no feature column {column!r}: {known}")
         if not isinstance(column, str) and column >= width:
             raise InputError(f"there is no column {column}: the rows have {width} features")
-        found.append(np.arange(views[column].start, views[column].stop) if isinstance(column, str) else [column])
-    return np.unique(np.concatenate(found)).astype(np.int64)
+        found.append((views[column].start, views[column].stop) if isinstance(column, str) else (column, column + 1))
+    starts, stops = np.array(sorted(found), np.int64).T
+    stops = np.maximum.accumulate(stops)
+    gaps = starts[1:] > stops[:-1]
+    return np.column_stack([starts[np.append(True, gaps)], stops[np.append(gaps, True)]])
+
+
+def _within(runs: np.ndarray | None, columns: np.ndarray) -> np.ndarray:
+    return columns if runs is None else columns[np.searchsorted(runs.ravel(), columns, side="right") % 2 == 1]
 
 
 def shift_only(profile: Profile, params: MKLParams, layout: Layout | None, _: Callable[[], Scaler]) -> Scaler:
@@ -82,7 +89,7 @@ def shift_only(profile: Profile, params: MKLParams, layout: Layout | None, _: Ca
     specs = kernel_specs(params, layout, profile.width)
     negative = profile.moments.columns[profile.moments.low < 0]
     for spec in specs:
-        found = negative if spec.columns is None else np.intersect1d(negative, spec.columns)
+        found = _within(spec.columns, negative)
         if spec.form in ("counts", "shares", "pyramid") and found.size:
             raise InputError(f"the kernel {spec.name!r} compares histograms, and column {found[0]} has negative values")
     if any(spec.kernel in HISTOGRAM_KERNELS for spec in specs) and profile.nonzeros < profile.rows * profile.width / 4:
@@ -93,7 +100,7 @@ def shift_only(profile: Profile, params: MKLParams, layout: Layout | None, _: Ca
     shift = scaler.shift.copy()
     for spec in specs:
         if spec.form != "centred":
-            shift[slice(None) if spec.columns is None else spec.columns] = 0
+            shift[_within(spec.columns, np.arange(len(shift)))] = 0
     return replace(scaler, shift=shift)
 
 
@@ -118,7 +125,8 @@ def _spec(entry: Mapping[str, Any], at: int, params: MKLParams, layout: Layout |
     own = {key: entry[key] for key in _SHARED_KEYS if key in entry} | ({"kernel": kernel} if kernel in KERNELS else {})
     checked = make_params(MKLParams, own)
     own = {key: getattr(checked, key) for key in own}
-    columns = None if given is None else positions(given, layout, width)
+    is_only_column = layout is not None and list(layout.views) == [given]  # which may be too wide to list
+    columns = None if given is None or is_only_column else positions(given, layout, width)
     named = (
         [given]
         if isinstance(given, str)
@@ -126,7 +134,7 @@ def _spec(entry: Mapping[str, Any], at: int, params: MKLParams, layout: Layout |
     )
     name = entry.get("name", "+".join(named) or kernel)
     spec = Spec(name, kernel, columns, replace(params, **own), entry.get("levels", 2))
-    count, cells = width if columns is None else len(columns), (4 ** (min(spec.levels, 16) + 1) - 1) // 3
+    count, cells = width if columns is None else int(np.diff(columns).sum()), (4 ** (min(spec.levels, 16) + 1) - 1) // 3
     if spec.form == "pyramid" and count % cells:
         raise InputError(
             f"the kernel {name!r} needs word counts for the {cells} cells of levels 0 to {spec.levels}, "
