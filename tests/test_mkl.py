@@ -134,7 +134,7 @@ def test_spark_gives_the_model_of_memory(spark, clustering, rows):
 
     table, new = as_table(*regions(rows, noise=0.15)[:2]), as_table(*regions(100, 1)[:2]).iloc[:, :4]
     kernels = [{"columns": "left"}, {"columns": "right"}]
-    settings = {"kernels": kernels, "cluster_columns": ["a", "b"], "clustering": clustering, "memory_mb": 16, **FIXED}
+    settings = {"kernels": kernels, "cluster_columns": ["a", "b"], "clustering": clustering, "memory_mb": 6, **FIXED}
     model = SparkMKL(featuresCol=list(new), **settings).fit(spark.createDataFrame(table).repartition(3))
     local = AdaptiveMKL(**settings).fit(table.iloc[:, :4], table.label)
     assert (0 < model.summary["passes"] < 9) == (rows > 5000)

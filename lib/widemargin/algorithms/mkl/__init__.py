@@ -67,7 +67,7 @@ def fit(training: Training, params: MKLParams) -> MKLMachine:
     if training.complete and len(sample) == len(drawn):
         return machine
     with phase("solving"):
-        return solve_on_all(machine, training.data, None, params)
+        return solve_on_all(machine, training, None, params)
 
 
 def update(old: MKLMachine, training: Training, params: MKLParams) -> MKLMachine:
@@ -87,7 +87,7 @@ def update(old: MKLMachine, training: Training, params: MKLParams) -> MKLMachine
     if training.complete and len(rows) == len(known):
         return machine
     with phase("solving"):
-        return solve_on_all(machine, training.data, earlier, params)
+        return solve_on_all(machine, training, earlier, params)
 
 
 def _sample(y: np.ndarray, kernels: int, params: MKLParams) -> np.ndarray:

@@ -18,7 +18,7 @@ from widemargin.core.scaling import Profile, Scaler
 @stored("mkl.view")
 @dataclass(frozen=True)
 class View:
-    columns: np.ndarray | None
+    columns: np.ndarray | None  # runs of (start, stop)
     form: str
     scaler: Scaler
 
@@ -57,10 +57,10 @@ def view_gamma(spec: Spec, view: View, profile: Profile) -> float:
 def _select(X: Matrix, columns: np.ndarray | None) -> Matrix:
     if columns is None:
         return X
-    if columns[-1] - columns[0] + 1 == len(columns):  # a slice needs no search for each sparse entry
-        part = X[:, columns[0] : columns[-1] + 1]
+    if len(columns) == 1:  # a slice needs no search for each sparse entry
+        part = X[:, columns[0, 0] : columns[0, 1]]
         return part if is_sparse(X) else np.ascontiguousarray(part)
-    return take_columns(X, columns)
+    return take_columns(X, np.concatenate([np.arange(*run) for run in columns]))
 
 
 def _level_weights(width: int, levels: int) -> np.ndarray:

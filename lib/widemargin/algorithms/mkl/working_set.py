@@ -11,12 +11,13 @@ from functools import partial
 
 import numpy as np
 
+from widemargin.algorithms.contract import Training
 from widemargin.algorithms.mkl.base_kernels import Rows, joined, merged
 from widemargin.algorithms.mkl.grams import direct_gram
 from widemargin.algorithms.mkl.machine import MKLMachine, problem_classes
 from widemargin.algorithms.mkl.params import MKLParams
 from widemargin.core.blocks import Block
-from widemargin.core.dataset import Dataset
+from widemargin.core.dataset import Dataset, MemoryDataset
 from widemargin.core.progress import log
 from widemargin.core.solver import solve
 
@@ -29,6 +30,8 @@ _ROUGH = 0.04
 _MAX_ROUNDS = 30
 #: Time grows with the square of the working set, so it is bounded even where memory would allow more.
 MAX_WORKING_ROWS = 100_000
+#: Up to this many rows are fetched once and scanned on the driver, which is quicker than a job for each round.
+_GATHERED_ROWS = 20_000
 _TOP_KEY = np.iinfo(np.uint64).max
 
 
@@ -49,15 +52,18 @@ class _Near:
     ceiling: np.uint64  # the highest key up to which no row is missing
 
 
-def solve_on_all(machine: MKLMachine, data: Dataset, earlier: Rows | None, params: MKLParams) -> MKLMachine:
-    """``machine`` holds the sample, whose rows stay whatever their margin. ``earlier`` are rows beside ``data``."""
+def solve_on_all(machine: MKLMachine, training: Training, earlier: Rows | None, params: MKLParams) -> MKLMachine:
+    """``machine`` holds the sample, whose rows stay whatever their margin. ``earlier`` are rows beside the new ones."""
     sample, ceiling = machine.rows.identity, np.uint64(_TOP_KEY)
     budget = params.memory_mb * 2**20
     room = int(budget / 4 / (machine.rows.row_bytes + 12 * len(machine.bias)))
     limits = _Limits(min(MAX_WORKING_ROWS, room), max(1, room // 4))
+    is_small = training.rows <= min(limits.intake, _GATHERED_ROWS)
+    data = training.data
+    scanned = MemoryDataset.of_block(training.gather()) if is_small else data
     passes, settled, rough = 0, False, replace(params, tol=max(params.tol, _ROUGH))
     while not settled and passes < _MAX_ROUNDS:
-        machine, margins, ceiling = _widened(machine, data, earlier, sample, ceiling, limits)
+        machine, margins, ceiling = _widened(machine, scanned, earlier, sample, ceiling, limits)
         violators, passes = np.count_nonzero((margins < 1 - rough.tol) & (machine.coef == 0)), passes + 1
         log.info("pass %d: %d rows in the working set, %d new violations", passes, len(margins), violators)
         size = np.count_nonzero(machine.coef)
