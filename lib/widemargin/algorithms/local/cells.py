@@ -24,6 +24,8 @@ _COVER = 24
 #: ``_WAITING_SHARE`` of its size.
 _EASY_SCORE = -0.5
 _WAITING_SHARE = 0.03
+#: Overlap compounds with every level that splits add to the hierarchy, so they get this share of it.
+_SPLIT_OVERLAP = 0.25
 #: Scores stop here. A class that a cell has never seen gets the lowest, so that scores mean the same in every cell.
 _SUREST = 3.0
 
@@ -76,9 +78,9 @@ class Grower:
     params: LocalParams
     sharpness: float | None = None  # if set, a cell's gamma is this over the total variance of its rows
 
-    def grow(self, rows: Block) -> Node:
+    def grow(self, rows: Block, overlap_share: float = 1.0) -> Node:
         params = self.params
-        return divide(rows, params.cell_size, params.overlap, params.random_state or 0, self.cell)
+        return divide(rows, params.cell_size, overlap_share * params.overlap, params.random_state or 0, self.cell)
 
     def extend(self, cell: Cell, new: Block, n_classes: int) -> Node:
         is_easy = len(new) <= _WAITING_SHARE * self.params.cell_size - len(cell.waiting or ())
@@ -90,7 +92,7 @@ class Grower:
         if len(kept) + len(new) <= self.params.cell_size:
             return self._solved(cell.margins.kernel, cell.origin, new, cell)
         kept = replace(kept, X=kept.X if cell.origin is None else kept.X + cell.origin)
-        return self.grow(join([kept, new]).merged())
+        return self.grow(join([kept, new]).merged(), _SPLIT_OVERLAP)
 
     def cell(self, rows: Block) -> Cell:
         kernel, moments = self.kernel, column_moments(rows.X, rows.w)
