@@ -1,10 +1,12 @@
 """Fixtures that the whole suite shares."""
 
 import os
+import sys
 
 import pytest
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # the tests talk to nobody
+os.environ["PYSPARK_PYTHON"] = sys.executable  # a Connect server reads it from the environment that its JVM starts in
 
 
 @pytest.fixture(scope="session")

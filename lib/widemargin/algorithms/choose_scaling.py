@@ -54,12 +54,22 @@ def choose_scaler(profile: Profile, params: Params, sample: Callable[[int], Bloc
         return parallel_map(loss, [profile.scaler(kind, centre)] if is_plain else _relevance(standard, others, seed))
 
     kinds = ["none", "minmax"] if standard.sparse else ["standard", "minmax", "none", "relevance"]
+    gain = _CLEAR_GAIN
+    if not standard.sparse and _share_a_range(profile):
+        # As pixels do. Standardising would magnify columns that are rarely set, more than a sample can show.
+        kinds, gain = ["minmax", "standard", "none", "relevance"], _CLEAR_GAIN if len(rows) >= SCALING_ROWS else 0.1
     kinds = kinds if params.scaling == "auto" else ["relevance"]
     (best, least), *rivals = (found for group in parallel_map(trial, kinds[::-1])[::-1] for found in group)
     for scaler, value in rivals:
-        if value < least * (1 - _CLEAR_GAIN) - 1e-3:
+        if value < least * (1 - gain) - 1e-3:
             best, least = scaler, value
     return best
+
+
+def _share_a_range(profile: Profile) -> bool:
+    ranges = profile.moments.high - profile.moments.low
+    ranges = ranges[ranges > 0]
+    return len(ranges) >= 64 and bool(np.quantile(ranges, 0.25) > 0.9 * ranges.max())
 
 
 def kernel_gamma(profile: Profile, scaler: Scaler, params: Params) -> float:

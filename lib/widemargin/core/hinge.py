@@ -65,7 +65,12 @@ class Hinge:
         return self.pull_back(slopes(self.values(weights), self._targets, self._cost))
 
     def minimise(
-        self, weights: np.ndarray, tol: float, max_steps: int, linear: np.ndarray | None = None, stiffness: float = 0.0
+        self,
+        weights: np.ndarray,
+        tol: float,
+        max_steps: int,
+        linear: np.ndarray | None = None,
+        stiffness: np.ndarray | float = 0.0,
     ) -> tuple[np.ndarray, int, bool]:
         """Descend until five steps gain less than ``tol`` of the objective. Also returns the steps, and if it did.
 

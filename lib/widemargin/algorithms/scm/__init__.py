@@ -103,10 +103,11 @@ def _past(
         start[: len(old.basis)], start[-1] = weights[:-1], weights[-1]
     pull = _kernel_matrix(basis, old.basis, training) @ weights[:-1] + ridge[:, None] * start[:-1]
     # The correction also keeps the old function's shortcomings, so it fades as the subset nears all rows that count.
-    inside = old.kept.w[row_slopes.any(axis=1)]
-    held = min(1.0, len(inside) * training.class_weight.sum() / training.rows / inside.sum()) if len(inside) else 1.0
-    trust = share * (1 - held**2)
-    return start, Past(trust * np.pad(pull, ((0, 1), (0, 0))), rows, trust * row_slopes)
+    inside, row_weight = row_slopes != 0, training.class_weight.sum() / training.rows
+    counting = old.kept.w[inside.any(axis=1)]
+    trust = share * (1 - min(1.0, len(counting) * row_weight / counting.sum()) ** 2) if len(counting) else 0.0
+    unseen = np.maximum(rows.w - row_weight, 0) @ inside / np.maximum(inside.sum(axis=0), 1)
+    return start, Past(np.pad(pull, ((0, 1), (0, 0))), rows, row_slopes, trust, unseen)
 
 
 def _by_class(values: np.ndarray) -> np.ndarray:

@@ -50,6 +50,8 @@ class Past:
     pull: np.ndarray  # K(new clusters, old clusters) @ old weights, and a row of zeros for the biases
     rows: Block
     row_slopes: np.ndarray  # the subset's loss derivatives under the old function
+    trust: float  # the share of the correction that is applied
+    unseen: np.ndarray  # for each function, the weight of dropped rows that a row inside its margin stands for
 
 
 def refine(
@@ -62,8 +64,11 @@ def refine(
     subset = sample if is_whole else _head(sample, size // 2)
     if not (is_whole or past):  # at its own weight, a subset is regularised as its size needs
         subset = subset.weighted(len(subset) / training.rows)
-    problem = _Problem(basis, K, subset, past, params, classes, start if start.any() else None)
-    weights, steps, converged = problem.minimise(start, 1 if is_whole else 3)
+    # The past's subset lacks the curvature of the rows that it dropped, and without that new rows would be overfitted.
+    stiffness = _STIFFNESS * params.C * past.unseen if past else 0.0
+    problem = _Problem(basis, K, subset, past, params, classes, start if start.any() else None, stiffness)
+    moved = stiffness * (np.pad(K @ start[:-1], ((0, 1), (0, 0))) - past.pull) if past else 0.0  # as the clusters have
+    weights, steps, converged = problem.minimise(start, 1 if is_whole else 3, moved)
     if not is_whole:
         # φ·rarity is the number of clusters for each unit of weight around a row. Rows are drawn in proportion to a
         # blend of that and its mean, so that every basis function has rows to hold it.
@@ -114,16 +119,17 @@ class _Problem:
         params: SCMParams,
         classes: int,
         near: np.ndarray | None,
-        stiffness: float = 0.0,
+        stiffness: np.ndarray | float = 0.0,
     ) -> None:
         self.rows, self.classes = subset if past is None else join([subset, past.rows]), classes
         self.params, self.stiffness, self._K, self._count = params, stiffness, K, len(subset)
         self._targets, self._cost = signs(self.rows.y, classes), params.C * self.rows.w
         phi = basis.features(self.rows.X)
-        self.hinge = Hinge(phi, K, self._targets, self._cost, near, stiffness)
+        self.hinge = Hinge(phi, K, self._targets, self._cost, near, float(np.mean(stiffness)))
         self.linear = np.zeros((len(basis) + 1, self._targets.shape[1]))
         if past is not None:
-            self.linear = -past.pull - self.hinge.pull_back(np.pad(past.row_slopes, ((len(subset), 0), (0, 0))))
+            old_slopes = np.pad(past.row_slopes, ((len(subset), 0), (0, 0)))
+            self.linear = -past.trust * (past.pull + self.hinge.pull_back(old_slopes))
 
     def minimise(
         self, start: np.ndarray, slack: float, correction: np.ndarray | float = 0.0
