@@ -10,7 +10,8 @@ rows from two Parquet files, and computes all outputs.
 
 Runs on the cluster submit `train` with `spark-submit.sh` to a standalone cluster on loopback. Its two workers have one
 core each and do not have the package; the heaps are 640 MB for the driver and 2 GB for an executor. Memory there is
-the peak resident size of a JVM with its Python processes. The machine's two cores also run the driver.
+the peak resident size of a JVM with its Python processes. The machine's two cores also run the driver. The
+scoring and cluster cases have no results yet.
 """
 
 import os
@@ -53,14 +54,15 @@ def resampled(folder: Folder, rows: int, path: Path) -> str:
     return str(path)
 
 
-def growth(folder: Folder) -> list[Row]:
+def growth(methods: list[str], folder: Folder) -> list[Row]:
+    chosen = {method: SETTINGS[method] for method in methods}
     spark, test, sizes, found = session("local[2]"), folder.table("covtype", "test")[:20_000], (100_000, 1_000_000), {}
     with tempfile.TemporaryDirectory() as scratch:
         frames = [spark.read.parquet(resampled(folder, rows, Path(scratch, str(rows)))) for rows in sizes]
-        for method, settings in SETTINGS.items():
+        for method, settings in chosen.items():
             training.fit(method, frames[0].sample(0.3), settings)  # warms the workers
         for rows, frame in zip(sizes, frames):  # all small fits first, so that none inherits a large one's memory
-            for method, settings in SETTINGS.items():
+            for method, settings in chosen.items():
                 spark.sparkContext.setJobGroup(group := f"{method} {rows}", "benchmark")
                 before = psutil.Process().memory_info().rss / 2**20
                 fit = measure(partial(training.fit, method, frame, settings))
@@ -75,7 +77,7 @@ def growth(folder: Folder) -> list[Row]:
                 }
                 del fit
     spark.stop()
-    return [found[method, rows] for method in SETTINGS for rows in sizes]
+    return [found[method, rows] for method in chosen for rows in sizes]
 
 
 def transform(folder: Folder) -> list[Row]:
@@ -144,7 +146,8 @@ def on_cluster(rows: int, runs: list[tuple[str, int]], folder: Folder) -> list[R
 
 
 CASES = {
-    "growth": growth,
+    "growth_scm": partial(growth, ["scm"]),
+    "growth": partial(growth, ["local", "tensor"]),
     "transform": transform,
     "workers": partial(on_cluster, 2_000_000, [("local", 1), ("local", 2)]),
     "ten_million_scm": partial(on_cluster, 10_000_000, [("scm", 2)]),

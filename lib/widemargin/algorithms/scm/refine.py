@@ -24,7 +24,7 @@ from widemargin.core.hinge import Hinge, losses_along, signs, slopes
 from widemargin.core.thin import thin_adjoint, thin_product
 from widemargin.core.threads import slices
 
-_ROUNDS = 3
+_ROUNDS = 3  # always all of them, so that the number of passes depends on neither the rows nor rounding
 _STEPS = 300
 _LENGTHS = np.array([1.6, 1.0, 0.4])  # the steps towards the subset's solution that a pass tries
 _SUBSET_ROWS = 12  # for each cluster
@@ -101,8 +101,6 @@ def _corrected(
         objectives = losses + problem.rest_along(weights, step, lengths)
         best = objectives.argmin(axis=0)
         weights, gradient, loss = weights + lengths[best] * step, gradients[best, :, each].T, losses[best, each]
-        if (objectives[-1] - objectives[best, each]).sum() < 2 * problem.params.tol * loss.sum():
-            break
         problem.stiffness /= max(float(np.median(lengths[best])), 0.2) ** 2
     return weights, steps, converged
 
