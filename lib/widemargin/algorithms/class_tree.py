@@ -55,7 +55,7 @@ def confusion(sample: Block, classes: int) -> np.ndarray:
     """How much weight of each class has near neighbours in each other class, symmetrically."""
     first = np.unique(sample.y, return_index=True)[1]
     rows = sample.take(np.union1d(first, np.arange(0, len(sample), -(-len(sample) // _NEIGHBOUR_ROWS))))
-    asked = rows.take(np.union1d(np.unique(rows.y, return_index=True)[1], np.arange(min(len(rows), _ASKED_ROWS))))
+    asked = rows.head(_ASKED_ROWS)
     count = min(_NEIGHBOURS, len(rows) - 1)
     nearest = np.argpartition(Centres(rows.X).squared_distances(asked.X), count, axis=1)[:, : count + 1]
     table = np.zeros((classes, classes))

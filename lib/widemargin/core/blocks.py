@@ -38,6 +38,10 @@ class Block:
     def take(self, rows: Any) -> "Block":
         return Block(self.X[rows], self.y[rows], self.w[rows], self.key[rows])
 
+    def head(self, count: int) -> "Block":
+        """The first ``count`` rows, and the first of each class that they lack."""
+        return self.take(np.union1d(np.arange(min(count, len(self))), np.unique(self.y, return_index=True)[1]))
+
     def weighted(self, factor: Any) -> Self:
         return replace(self, w=self.w * factor)
 

@@ -61,9 +61,6 @@ class Hinge:
         total = row_slopes.sum(axis=0)
         return np.vstack([thin_adjoint(self._phi, row_slopes) + np.outer(self._mean, total), total])
 
-    def loss_gradient(self, weights: np.ndarray) -> np.ndarray:
-        return self.pull_back(slopes(self.values(weights), self._targets, self._cost))
-
     def minimise(
         self,
         weights: np.ndarray,

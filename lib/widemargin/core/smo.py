@@ -4,9 +4,7 @@ import numpy as np
 
 from widemargin.core.jit import jit, reinterpret
 
-_INDEX_BITS = 0x7FF
-#: The most variables that :func:`optimise_block` takes.
-MAX_BLOCK = _INDEX_BITS + 1
+_INDEX_BITS = 0x7FF  # so a block has at most 2,048 variables
 _FAR = 1e300
 
 

@@ -68,7 +68,7 @@ class _Budget:
 
 def _cycle(training: Training, plan: Plan, params: Params, budget: _Budget, margins: Margins | None) -> Margins:
     capacity, cover = budget.capacity, max(8, min(_COVER, budget.capacity // (20 * training.n_classes)))
-    new = _first_rows(training.drawn(), capacity // 4)
+    new = training.drawn().head(capacity // 4)
     counted = np.empty(0, np.uint64)  # rows of this input whose weight the working set already has
     earlier = counted if margins is None else margins.rows.identity  # no scan would bring these back
     for _ in range(_MAX_ROUNDS):
@@ -112,11 +112,6 @@ def _with_cover(
         margins = solve_pool(training.kernel, near, plan, params, 0, margins, training.data.run)
     others = others.take(~np.isin(others.identity, margins.rows.identity))
     return thinned(replace(margins, rows=join([margins.rows, others])), cover)
-
-
-def _first_rows(sample: Block, count: int) -> Block:
-    """About ``count`` rows, with every class among them."""
-    return sample.take(np.union1d(np.arange(min(count, len(sample))), np.unique(sample.y, return_index=True)[1]))
 
 
 def _without_band(margins: Margins) -> Margins:

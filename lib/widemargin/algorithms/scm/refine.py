@@ -155,7 +155,7 @@ class _Problem:
 
 def _head(sample: Block, count: int) -> Block:
     """About ``count`` rows of the sample, with every class at its full weight."""
-    head = sample.take(np.union1d(np.arange(min(count, len(sample))), np.unique(sample.y, return_index=True)[1]))
+    head = sample.head(count)
     return head.weighted(np.bincount(sample.y, sample.w)[head.y] / np.bincount(head.y, head.w)[head.y])
 
 
