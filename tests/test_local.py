@@ -65,3 +65,18 @@ def test_an_update_changes_only_the_cells_that_it_touches_and_splits_them():
     after = model.partial_fit(corner, np.floor(corner).astype(int).sum(axis=1) % 3).model_.machine.cells
     assert len({*map(id, before)} & {*map(id, after)}) > 0.8 * len(before)
     assert len(after) > len(before) + 5 and model.summary_["largest_cell"] <= 300
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_a_cell_drops_its_constant_columns_and_stays_the_exact_svm(kernel):
+    X, y = make_moons(400, noise=0.3, random_state=0)
+    X = np.column_stack([X, np.full((400, 6), 2.5)])
+    X[300:, 4] = y[300:]  # constant until the update
+    probe = X[::7] + np.random.default_rng(0).normal(0, 0.2, (58, 8))
+    settings = {"kernel": kernel, "gamma": 1.5, "C": 1, "tol": 1e-6}
+    model = LocalSVC(scaling="none", **settings)
+    for rows, width in ((slice(300), 3), (slice(300, 400), 4)):
+        model.partial_fit(X[rows], y[rows])
+        assert model.model_.machine.root.margins.rows.X.shape[1] == width
+        expected = SVC(**settings).fit(X[: rows.stop], y[: rows.stop]).decision_function(probe)
+        np.testing.assert_allclose(model.decision_function(probe), 3 * np.tanh(expected / 3), atol=0.05)

@@ -10,6 +10,7 @@ from widemargin.algorithms.exact.margins import Margins
 from widemargin.algorithms.exact.pairs import pair_plan, pair_table, tally
 from widemargin.algorithms.exact.pool import solve_pool
 from widemargin.algorithms.exact.thinning import thinned
+from widemargin.algorithms.local.charts import Chart
 from widemargin.algorithms.local.regions import Node, divide
 from widemargin.algorithms.params import Params, integer, number, param, penalty
 from widemargin.core.blocks import Block, join
@@ -45,20 +46,22 @@ class LocalParams(Params):
 @dataclass(frozen=True)
 class Cell:
     margins: Margins
-    origin: np.ndarray | None  # rows are kept relative to the cell's mean, which spares float32
+    origin: np.ndarray | None  # this and ``columns`` are the chart in which ``margins`` holds its rows
     classes: list[int]
     load: int  # the rows that it was last solved on
     waiting: Block | None = None  # new rows that it has yet to be solved on
+    columns: np.ndarray | None = None
 
     @cached_property
     def _pairs(self) -> np.ndarray:
         return pair_table(self.margins)
 
-    def local(self, X: Matrix) -> Matrix:
-        return X if self.origin is None else X - self.origin
+    @property
+    def chart(self) -> Chart:
+        return Chart(self.origin, self.columns)
 
     def scores(self, X: Matrix, n_classes: int) -> np.ndarray:
-        least = tally(self.margins.values(self.local(X)), self._pairs, n_classes)[2]
+        least = tally(self.margins.values(self.chart(X)), self._pairs, n_classes)[2]
         scores = np.full((X.shape[0], n_classes), -_SUREST)
         scores[:, self.classes] = _SUREST * np.tanh(least[:, self.classes] / _SUREST)
         return scores
@@ -90,9 +93,11 @@ class Grower:
             return replace(cell, waiting=new)
         kept = cell.margins.rows
         if len(kept) + len(new) <= self.params.cell_size:
-            return self._solved(cell.margins.kernel, cell.origin, new, cell)
-        kept = replace(kept, X=kept.X if cell.origin is None else kept.X + cell.origin)
-        return self.grow(join([kept, new]).merged(), _SPLIT_OVERLAP)
+            chart, old = cell.chart.widened(new.X), cell.margins
+            if chart.columns is not cell.columns:
+                old = replace(old, rows=replace(kept, X=chart.moved(kept.X, cell.chart)))
+            return self._solved(old.kernel, chart, new, old, cell.classes)
+        return self.grow(join([replace(kept, X=cell.chart.restore(kept.X)), new]).merged(), _SPLIT_OVERLAP)
 
     def cell(self, rows: Block) -> Cell:
         kernel, moments = self.kernel, column_moments(rows.X, rows.w)
@@ -101,12 +106,9 @@ class Grower:
             share = np.clip(moments.variance.sum() * kernel.gamma, 1e-6, 1)
             kernel = replace(kernel, gamma=float(self.sharpness * kernel.gamma / share))
         can_shift = kernel.name in ("rbf", "linear") and not is_sparse(rows.X)
-        return self._solved(kernel, moments.mean.astype(np.float32) if can_shift else None, rows, None)
+        return self._solved(kernel, Chart.around(moments) if can_shift else Chart(), rows, None, [])
 
-    def _solved(self, kernel: Kernel, origin: np.ndarray | None, new: Block, cell: Cell | None) -> Cell:
-        old = cell.margins if cell else None
-        classes = sorted({*np.unique(new.y).tolist(), *(cell.classes if cell else ())})
-        new = new if origin is None else replace(new, X=new.X - origin)
-        budget = self.params.memory_mb * 2**19 / core_count()
-        margins = solve_pool(kernel, new, pair_plan(classes, old), self.params, budget, old)
-        return Cell(thinned(margins, _COVER), origin, classes, len(margins.rows))
+    def _solved(self, kernel: Kernel, chart: Chart, new: Block, old: Margins | None, known: list[int]) -> Cell:
+        classes, budget = sorted({*np.unique(new.y).tolist(), *known}), self.params.memory_mb * 2**19 / core_count()
+        margins = solve_pool(kernel, replace(new, X=chart(new.X)), pair_plan(classes, old), self.params, budget, old)
+        return Cell(thinned(margins, _COVER), chart.origin, classes, len(margins.rows), columns=chart.columns)
