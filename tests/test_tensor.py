@@ -211,3 +211,13 @@ def test_spark_equals_memory(spark, digits, small_sample, kernel, most_passes):
     local = TensorSVC(**settings).fit(X, y)
     np.testing.assert_allclose(distributed.machine.factors.modes, local.factors_, atol=1e-5)
     np.testing.assert_allclose(distributed.scores(X_test.reshape(-1, 64)), local.decision_function(X_test), atol=1e-2)
+
+
+def test_many_codes_get_a_local_svm_that_learns_a_new_class(digits):
+    X, y, X_test, y_test = digits
+    settings = {"rank": 16, "supervision": 0}
+    model = TensorSVC(exact_rows=500, **settings).fit(X[y < 9], y[y < 9])
+    assert "cells" in model.summary_ and "cells" not in TensorSVC(**settings).fit(X[:400], y[:400]).summary_
+    codes = model.transform(X_test)
+    assert model.partial_fit(X[y == 9], y[y == 9]).score(X_test, y_test) > 0.93
+    np.testing.assert_array_equal(model.transform(X_test), codes)

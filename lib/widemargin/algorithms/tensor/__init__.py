@@ -6,8 +6,8 @@ non-negative code uᵢ for each sample:
     F = γ Σ ‖xᵢ − Buᵢ‖² + Σ ηₖ‖Uₖ‖₁ + λ‖W‖² + Σ max(0, 1 − yᵢ(w'uᵢ + b))²
 
 The driver descends F on a bounded sample. After the survey, ``passes`` passes correct the factors, and the final
-classifier takes one more if it has a kernel, or a few if it is linear. Executors compute codes and sums. The driver
-holds the sample, the factors, and for a kernel what the exact SVM needs of the codes.
+classifier takes one or two more if it has a kernel, or a few if it is linear. Executors compute codes and sums. The
+driver holds the sample, the factors, and for a kernel the codes that are near a margin.
 """
 
 from widemargin.algorithms.contract import Algorithm

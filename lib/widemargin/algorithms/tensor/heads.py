@@ -1,13 +1,15 @@
-"""The final classifier, which sees label-free codes: linear by Newton's method, or the exact SVM for other kernels."""
+"""The final classifier, which sees label-free codes: linear by Newton's method, or else the exact or the local SVM."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from widemargin.algorithms import svc
+from widemargin.algorithms import local, svc
 from widemargin.algorithms.contract import Machine, Training
+from widemargin.algorithms.local.cells import LocalParams
+from widemargin.algorithms.params import Params
 from widemargin.algorithms.tensor.factors import Factors
 from widemargin.algorithms.tensor.linear import class_scores, newton, no_classifier, widened
 from widemargin.algorithms.tensor.objective import label_free_codes
@@ -80,15 +82,18 @@ class LinearHead(Machine):
         return {"size": self.W.size, "converged": self.converged}
 
 
-Head: TypeAlias = LinearHead | svc.PairwiseMachine
+Head: TypeAlias = LinearHead | svc.PairwiseMachine | local.LocalMachine
 
 
 def fit_head(training: Training, params: TensorParams, old: Head | None = None) -> Head:
     """``training`` holds features. ``old`` is the head that an update continues."""
     if isinstance(old, svc.PairwiseMachine):
         return svc.update(old, training, params)
+    in_cells = LocalParams(**{item.name: getattr(params, item.name) for item in fields(Params)})
+    if isinstance(old, local.LocalMachine):
+        return local.update(old, training, in_cells)
     if params.kernel != "linear":
-        return svc.fit(training, params)
+        return svc.fit(training, params) if training.rows <= params.exact_rows else local.fit(training, in_cells)
     W, kept, earlier = no_classifier(training.sample.X.shape[1], training.n_classes), None, []
     if old is not None and training.carry is not None:
         W, kept = widened(old.W, training.n_classes), old.kept.carried(training.carry)
@@ -100,7 +105,7 @@ def fit_head(training: Training, params: TensorParams, old: Head | None = None) 
     return LinearHead(W, Reservoir.of(training, _KEPT_CODES, kept), converged)
 
 
-def moved(head: Head, move: Callable[[Block], np.ndarray]) -> Head:
+def moved(head: LinearHead | svc.PairwiseMachine, move: Callable[[Block], np.ndarray]) -> Head:
     """The head as a warm start for other factors. ``move`` gives the new features of the rows that it keeps."""
     if isinstance(head, LinearHead):
         return replace(head, kept=replace(head.kept, rows=replace(head.kept.rows, X=move(head.kept.rows))))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from widemargin.algorithms.contract import Machine, Training
+from widemargin.algorithms.local import LocalMachine
 from widemargin.algorithms.tensor.factors import Factors
 from widemargin.algorithms.tensor.heads import Encoder, Head, fit_head, moved
 from widemargin.algorithms.tensor.learning import learn, resume
@@ -64,13 +65,17 @@ def fit(training: Training, params: TensorParams) -> TensorMachine:
 
 
 def update(machine: TensorMachine, training: Training, params: TensorParams) -> TensorMachine:
-    """Moving the factors blurs the codes that the head keeps, so they move only when enough has changed."""
+    """Moving the factors blurs the codes that the head keeps, so they move only when enough has changed.
+
+    They never move under a local head, whose cells are drawn in the space of the codes.
+    """
     assert training.carry is not None
     earlier = machine.kept.carried(training.carry)
     kept = Reservoir.of(training, _kept_rows(training), earlier)
     unlearnt = params.decay * machine.unlearnt + float(training.class_weight.sum())
     share = min(1.0, unlearnt / kept.class_weight.sum())
-    if share >= _STALE or training.n_classes > len(machine.kept.class_weight):
+    is_stale = share >= _STALE or training.n_classes > len(machine.kept.class_weight)
+    if is_stale and not isinstance(machine.head, LocalMachine):
         with phase("factorising"):
             rows, old = join([earlier.standing_in(), training.sample]).merged(), machine.encoder
             learnt = resume(old.factors, rows, machine.supervision, params, max(share, _STALE))

@@ -51,6 +51,11 @@ class TensorParams(Params):
         NON_NEGATIVE | _list_of(NON_NEGATIVE, "such numbers"),
         "The L1 penalty on the factors, or one for each feature mode, in units of relative squared error.",
     )
+    exact_rows: int = param(
+        80_000,
+        integer(1),
+        "The most rows whose codes get the exact SVM. More get a LocalSVC, whose time is linear in the rows.",
+    )
     sweeps: int = param(200, integer(1), "The most sweeps of each run of alternating updates.")
     steps: int = param(60, integer(1), "The most quasi-Newton steps by which the margin shapes the factors.")
     passes: int = param(
