@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
@@ -135,7 +136,9 @@ def test_spark_gives_the_model_of_memory(spark, clustering, rows):
     table, new = as_table(*regions(rows, noise=0.15)[:2]), as_table(*regions(100, 1)[:2]).iloc[:, :4]
     kernels = [{"columns": "left"}, {"columns": "right"}]
     settings = {"kernels": kernels, "cluster_columns": ["a", "b"], "clustering": clustering, "memory_mb": 6, **FIXED}
-    model = SparkMKL(featuresCol=list(new), **settings).fit(spark.createDataFrame(table).repartition(3))
+    model = SparkMKL(featuresCol=list(new), **settings).fit(
+        spark.createDataFrame(pa.table(dict(table.items()))).repartition(3)
+    )
     local = AdaptiveMKL(**settings).fit(table.iloc[:, :4], table.label)
     assert (0 < model.summary["passes"] < 9) == (rows > 5000)
     np.testing.assert_allclose(model.toLocal().decision_function(new), local.decision_function(new), atol=0.05)

@@ -4,13 +4,14 @@ import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
 import pytest
-from pyspark.sql import functions as F
 
 from tests.commands import night, refused, run
 from widemargin.core.errors import ConflictError
 from widemargin.spark import lifecycle
 from widemargin.spark.delta_table import DeltaTable
+from widemargin.spark.disk_table import DiskTable
 from widemargin.spark.locations import locate
 from widemargin.spark.store import Store
 
@@ -91,7 +92,7 @@ def test_each_source_event(spark, tmp_path):
 def test_of_two_racing_runs_one_commits_and_failures_lose_nothing(spark, tmp_path, monkeypatch):
     job = Nightly(spark, tmp_path, feed=False)
     job.append(night(1))
-    both_ready, commit, write = threading.Barrier(2, timeout=120), Store.commit, DeltaTable.write
+    both_ready, commit, write = threading.Barrier(2, timeout=120), Store.commit, DiskTable.write
     with monkeypatch.context() as patch, ThreadPoolExecutor(2) as pool:
         patch.setattr(Store, "commit", lambda *arguments: (both_ready.wait(), commit(*arguments))[1])
         runs = [pool.submit(lifecycle.update, job.store, "m") for _ in range(2)]
@@ -101,9 +102,12 @@ def test_of_two_racing_runs_one_commits_and_failures_lose_nothing(spark, tmp_pat
     def before(*_, **__):
         raise OSError("power cut")
 
-    def during(table, frame, **options):
-        fails = F.when(F.col("chunk").isNull(), F.col("data")).otherwise(F.raise_error("power cut"))
-        write(table, frame.withColumn("data", fails), **options)
+    def during(table, rows, *arguments, **options):
+        def failing():
+            yield from rows
+            before()
+
+        write(table, pa.RecordBatchReader.from_batches(rows.schema, failing()), *arguments, **options)
 
     def after(*arguments, **options):
         write(*arguments, **options)
@@ -112,7 +116,7 @@ def test_of_two_racing_runs_one_commits_and_failures_lose_nothing(spark, tmp_pat
     job.append(night(2))
     for failure, versions in [(before, [1, 2]), (during, [1, 2]), (after, [1, 2, 3])]:
         with monkeypatch.context() as patch:
-            patch.setattr(DeltaTable, "write", failure)
+            patch.setattr(DiskTable, "write", failure)
             assert "power cut" in refused("update", code=1, **job.model)
         assert list(job.store.history("m").versions) == versions
     job.update("none", 0)

@@ -16,7 +16,7 @@ from widemargin.algorithms.registry import ESTIMATORS, algorithm
 from widemargin.core.blocks import unusable_rows
 from widemargin.core.calibration import Calibration
 from widemargin.core.dataset import BLOCK_VALUES
-from widemargin.core.encoding import decode, encode, stored
+from widemargin.core.encoding import decode, encode, encoded_parts, stored
 from widemargin.core.errors import FormatError, InputError
 from widemargin.core.kernels import Kernel
 from widemargin.core.matrices import Matrix, canonical
@@ -132,13 +132,17 @@ class Model:
         return encode(self)
 
     @staticmethod
-    def from_bytes(data: bytes) -> "Model":
+    def from_bytes(data: bytes | bytearray) -> "Model":
         for name in ESTIMATORS:  # importing a module registers the classes that it stores
             algorithm(name)
         import_module("widemargin.tables.layout")
         model = decode(data)
-        if not isinstance(model, Model) or model.algorithm not in ESTIMATORS:
+        if not isinstance(model, Model) or model.algorithm not in list(ESTIMATORS):
             raise FormatError("the data holds something other than a model")
+        try:
+            model.params, model.summary()
+        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+            raise FormatError(f"the model's parts do not fit together ({type(error).__name__}: {error})") from error
         return model
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -146,7 +150,7 @@ class Model:
         draft = Path(f"{os.fspath(path)}.{uuid.uuid4().hex}.tmp")
         try:
             with draft.open("wb") as file:
-                file.write(self.to_bytes())
+                file.writelines(encoded_parts(self))
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)

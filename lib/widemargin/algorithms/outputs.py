@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from widemargin.algorithms.model import Model
 from widemargin.core.matrices import Matrix
-from widemargin.tables.layout import reasons, usable
+from widemargin.tables.arrays import nulls, whole
+from widemargin.tables.layout import reasons
 
 #: The outputs that are given unless others are asked for.
 OUTPUTS = ("prediction", "predictedLabel", "rawPrediction", "probability")
@@ -24,18 +26,24 @@ def output_schema(model: Model) -> pa.Schema:
     return pa.schema(fields | {"unusable": pa.string()})
 
 
-def score_table(model: Model, outputs: Sequence[str], on_invalid: str, table: pa.Table) -> pa.Table:
-    """The named outputs for each row. With ``on_invalid="skip"``, those of a row that cannot be scored are null."""
+def score_table(
+    model: Model, outputs: Sequence[str], on_invalid: str, table: pa.Table, unread: str | None = None
+) -> pa.Table:
+    """The named outputs for each row. With ``on_invalid="skip"``, those of a row that cannot be scored are null.
+
+    The column ``unread`` gives the cause for each row that a reader has already found unusable.
+    """
     schema = pa.schema(map(output_schema(model).field, outputs))
     parts = [schema.empty_table()]
     for piece in model.layout.pieces(table):
         X, faults = model.layout.encode(piece) if on_invalid == "skip" else (model.layout.matrix(piece), {})
-        kept = usable(faults, len(piece))
-        columns = _outputs(model, X[kept] if faults else X, outputs) if kept.any() else {}
-        if faults:
+        causes = reasons(faults, len(piece))
+        causes = causes if unread is None else pc.coalesce(whole(piece[unread]), causes)
+        kept = nulls(causes)
+        columns = _outputs(model, X if kept.all() else X[kept], outputs) if kept.any() else {}
+        if not kept.all():
             position = pa.array(np.cumsum(kept) - 1, mask=~kept)
-            columns = {name: values.take(position) for name, values in columns.items()}
-            columns["unusable"] = reasons(faults, len(piece))
+            columns = {name: values.take(position) for name, values in columns.items()} | {"unusable": causes}
         parts.append(pa.table([columns.get(f.name, pa.nulls(len(piece), f.type)) for f in schema], schema=schema))
     return pa.concat_tables(parts)
 

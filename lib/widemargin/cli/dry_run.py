@@ -7,22 +7,14 @@ from widemargin.algorithms import auto
 from widemargin.cli.options import Job
 from widemargin.cli.terminal import print_table
 from widemargin.core.progress import log
+from widemargin.spark.faults import set_aside
 from widemargin.spark.frames import frame_dataset, frame_layout
-from widemargin.spark.readers import FAULT, Source
-
-#: Faults in reading quote the bad value, so there may be one cause for each row.
-_MOST_CAUSES = 10
+from widemargin.spark.readers import Source
 
 
 def dry_run(job: Job, source: Source) -> dict[str, Any]:
     """``source`` was read tolerantly."""
-    frame, unread = source.frame, dict[str, int]()
-    if FAULT in frame.columns:
-        faulty = frame.where(frame[FAULT].isNotNull())
-        unread = dict(faulty.groupBy(FAULT).count().orderBy("count", FAULT, ascending=[0, 1]).head(_MOST_CAUSES))
-        if len(unread) == _MOST_CAUSES and (others := faulty.count() - sum(unread.values())):
-            unread["other faults in reading"] = others
-        frame = frame.where(frame[FAULT].isNull()).drop(FAULT)
+    frame, unread = set_aside(source.frame)
     layout = frame_layout(frame, job.label, job.features, job.weight, glance=False)
     with frame_dataset(frame, layout) as rows:
         plan = auto.plan(rows, job.set, layout, job.time_budget, job.algorithm)

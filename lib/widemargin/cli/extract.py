@@ -44,6 +44,7 @@ def run(job: Job) -> dict[str, Any]:
     from widemargin.images.table import REASON, VIEWS
     from widemargin.images.vocabulary import check_options
     from widemargin.spark.extract import extract, image_folder
+    from widemargin.spark.memory_frame import on_spark
     from widemargin.spark.readers import read
     from widemargin.spark.session import session
     from widemargin.spark.writers import check_destination, write
@@ -57,7 +58,7 @@ def run(job: Job) -> dict[str, Any]:
     check_destination(aside.text, "overwrite", [job.input])
     images = image_folder(session(), job.input)
     if images is None:
-        images = read(job.input, options=read_options(job.read)).frame
+        images = on_spark(read(job.input, options=read_options(job.read)).frame)
     vocabulary = _vocabulary(job, images, limits, output.sibling(_VOCABULARY))
     rows = extract(images, vocabulary, job.column, limits).persist(StorageLevel.DISK_ONLY)  # one download for each
     try:
@@ -85,12 +86,13 @@ def run(job: Job) -> dict[str, Any]:
 def _vocabulary(job: Job, images: "DataFrame", limits: Limits, home: Location) -> "Vocabulary":
     """The one beside the output is never replaced, since stored models may depend on it."""
     from widemargin.spark.extract import learn_vocabulary, read_vocabulary, vocabulary_frame
+    from widemargin.spark.memory_frame import on_spark
     from widemargin.spark.readers import read
     from widemargin.spark.writers import check_destination, write
 
     check_destination(home.text, "append")
     kept = None if (table := _table(home)) is None else read_vocabulary(table)
-    vocabulary = read_vocabulary(read(job.vocabulary).frame) if job.vocabulary else kept
+    vocabulary = read_vocabulary(on_spark(read(job.vocabulary).frame)) if job.vocabulary else kept
     if vocabulary is None:
         vocabulary = learn_vocabulary(images, job.column, job.words, job.side, limits)
     elif job.words not in (None, vocabulary.n_words) or job.side not in (None, vocabulary.side):

@@ -37,7 +37,7 @@ def explain(error: BaseException) -> tuple[str, Exit]:
         return str(error), Exit.CONFLICT if isinstance(error, ConflictError) else code
     if isinstance(error, ModuleNotFoundError) and (extra := _EXTRAS.get((error.name or "").partition(".")[0])):
         return f"{error.name} is not installed: install widemargin with its extra [{extra}]", Exit.FAILED
-    text = f"{type(error).__name__}: {error}"
+    text = f"{type(error).__name__}: {error}".replace(". Detail: Python exception: ", "\n")  # as Arrow wraps ours
     if ours := re.search(r"widemargin\.core\.errors\.\w+: (.*)", text):  # raised on an executor
         return ours[1], Exit.BAD_INPUT
     for pattern, message in _BURIED.items():

@@ -18,12 +18,13 @@ OPTIONS = [
 
 
 def run(job: Job) -> dict[str, Any]:
-    from pyspark.sql import functions as F
+    import pyarrow as pa
 
     from widemargin.algorithms.outputs import OUTPUTS
     from widemargin.core.errors import InputError
     from widemargin.core.progress import phase
     from widemargin.files.batches import FAULT
+    from widemargin.spark.memory_frame import with_constant
     from widemargin.spark.scoring import score
     from widemargin.spark.writers import check_destination, write
 
@@ -35,11 +36,8 @@ def run(job: Job) -> dict[str, Any]:
         name.lower() for name in [*outputs, "model_version"]
     }:
         raise InputError(f"{job.input} already has a column named {min(taken)}, which predict writes")
-    scored = score(model, source.frame, dict(zip(outputs, outputs)), job.on_invalid, vectors=False)
-    if skips:
-        readable = {name: F.when(F.col(FAULT).isNull(), F.col(name)) for name in OUTPUTS if name in scored.columns}
-        scored = scored.withColumns(readable | {"unusable": F.coalesce(FAULT, "unusable")}).drop(FAULT)
     with phase("scoring"):
-        rows = source.frame.count()
-        output = write(scored.withColumn("model_version", F.lit(record.version).cast("long")), job.output, job.mode)
+        rows, unread = source.frame.count(), FAULT if skips else None
+        scored = score(model, source.frame, dict(zip(outputs, outputs)), job.on_invalid, False, unread).drop(FAULT)
+        output = write(with_constant(scored, "model_version", pa.scalar(record.version)), job.output, job.mode)
     return {"name": record.name, "version": record.version, "rows": rows, "output": output.text}

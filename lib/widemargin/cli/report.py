@@ -39,10 +39,10 @@ def run(job: Job) -> dict[str, Any]:
     else:
         record, model, source = model_and_input(job, labelled=True, tolerant=job.on_invalid == "skip")
         from widemargin.spark.evaluation import evaluate
-        from widemargin.spark.readers import without_faults
+        from widemargin.spark.faults import without_faults
 
         with phase("scoring"):
-            found, measured_on = evaluate(model, without_faults(source).frame, job.on_invalid), job.input
+            found, measured_on = evaluate(model, without_faults(source.frame), job.on_invalid), job.input
     history = open_store(job).known_history(job.name)
     versions = [vars(version) for version in history.versions.values()]
     live = history.live.version if history.live else None

@@ -21,10 +21,10 @@ def open_store(job: Job, must_exist: bool = True) -> "Store":
         _check_exists(job.store, "there is no model store at", is_delta=True)
     else:
         check_delta_place(locate(job.store), "store")
-    from widemargin.spark.session import session
+    from widemargin.spark.session import is_asked_for, session
     from widemargin.spark.store import Store
 
-    return Store(session(), job.store)
+    return Store(session() if is_asked_for() else None, job.store)
 
 
 def model_and_input(job: Job, labelled: bool, tolerant: bool = False) -> "tuple[Version, Model, Source]":

@@ -30,7 +30,7 @@ _AS_SETTING = {
 #: A user's entries in these lists join ours, or Delta would be lost.
 _LISTS = ("spark.jars.packages", "spark.jars.excludes", "spark.sql.extensions")
 _FILE_KEYS = (
-    r"spark\.(?:master|jars\.(?:packages|excludes)|sql\.(?:extensions|catalog\.spark_catalog)|"
+    r"spark\.(?:master|jars\.(?:packages|excludes)|sql\.(?:extensions|catalog\.spark_catalog|catalogImplementation)|"
     r"driver\.(?:memory|extraJavaOptions)|pyspark\.python|submit\.deployMode)"
 )
 _THIS_MACHINE = re.compile(r"local|spark://(localhost|127\.0\.0\.1):")
@@ -102,7 +102,7 @@ def _arguments(settings: dict[str, str], others: list[str]) -> list[str]:
 
 def _from_defaults_file(others: list[str]) -> dict[str, str]:
     """The file's settings that ours would hide, or that we act on. Spark reads the rest itself."""
-    folder = os.environ.get("SPARK_CONF_DIR")
+    folder = os.environ.get("SPARK_CONF_DIR") or ((home := os.environ.get("SPARK_HOME")) and f"{home}/conf")
     path = dict(pairwise(others)).get("--properties-file", folder and f"{folder}/spark-defaults.conf")
     if not path or not os.path.isfile(path):
         return {}

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from dataclasses import replace
 from typing import Any
 
 from widemargin.algorithms.registry import ESTIMATORS
@@ -36,7 +37,8 @@ def run(job: Job) -> dict[str, Any]:
     from widemargin.files.columns import Wanted
     from widemargin.files.options import read_options
     from widemargin.spark import lifecycle, training
-    from widemargin.spark.readers import read, without_faults
+    from widemargin.spark.faults import without_faults
+    from widemargin.spark.readers import read
 
     auto.checked(job.algorithm, job.set)
     if job.time_budget is not None and job.algorithm != "auto":
@@ -47,7 +49,7 @@ def run(job: Job) -> dict[str, Any]:
     source = read(job.input, wanted, read_options(job.read))
     if job.dry_run:
         return dry_run(job, source)
-    source = without_faults(source)
+    source = replace(source, frame=without_faults(source.frame))
 
     def fit() -> Model:
         model = training.fit(

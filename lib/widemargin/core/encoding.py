@@ -46,7 +46,14 @@ def _fields(value: Any) -> dict[str, Any]:
 
 
 def encode(value: Any) -> bytes:
-    """Encode JSON scalars, lists, tuples, dicts, arrays, CSR arrays and stored dataclasses, nested in any way."""
+    return b"".join(encoded_parts(value))
+
+
+def encoded_parts(value: Any) -> list[memoryview]:
+    """The bytes of JSON scalars, lists, tuples, dicts, arrays, CSR arrays and stored dataclasses, nested in any way.
+
+    The parts are views of the value's arrays, so that a large model can be written without a copy.
+    """
     arrays: list[np.ndarray] = []
     tree = _flatten(value, arrays)
     table, chunks = [], []
@@ -56,11 +63,11 @@ def encode(value: Any) -> bytes:
         chunks += [raw, memoryview(bytes(-len(raw) % _ALIGNMENT))]
     header = json.dumps({"format": FORMAT_VERSION, "value": tree, "arrays": table}, separators=(",", ":")).encode()
     header += b" " * (-len(header) % _ALIGNMENT)
-    return b"".join([_PREFIX.pack(_MAGIC, len(header), hashlib.sha256(header).digest()), header, *chunks])
+    return [memoryview(_PREFIX.pack(_MAGIC, len(header), hashlib.sha256(header).digest()) + header), *chunks]
 
 
-def decode(data: bytes) -> Any:
-    """The value that :func:`encode` was given. The modules of its dataclasses must have been imported."""
+def decode(data: bytes | bytearray) -> Any:
+    """The value that was encoded. Its dataclasses' modules must have been imported. Its arrays share a bytearray."""
     if not _MAGIC.startswith(data[: len(_MAGIC)]):
         raise FormatError("this is not a widemargin model")
     if len(data) < _PREFIX.size or len(data) < _PREFIX.size + _PREFIX.unpack_from(data)[1]:
@@ -94,7 +101,8 @@ def _read_arrays(table: list[Any], payload: memoryview) -> list[np.ndarray]:
         raw = payload[offset : offset + size]
         if zlib.crc32(raw) != checksum or any(payload[offset + size : end]):
             raise FormatError("the model was altered: an array's checksum does not match")
-        arrays.append(np.frombuffer(raw, dtype).reshape(shape).copy())  # read-only arrays would be compiled for anew
+        # Loops would be compiled anew for read-only arrays.
+        arrays.append(np.require(np.frombuffer(raw, dtype).reshape(shape), requirements=["W", "A"]))
         offset = end
     if offset != len(payload):
         raise FormatError("the model was altered: bytes follow its last array")

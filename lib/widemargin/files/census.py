@@ -28,6 +28,7 @@ class Census:
     path: str
     dialect: delimited.Dialect | None = None
     rows: int = 0
+    values: int = 0  # about how many doubles would take the space of its rows
     columns: dict[str, Tally] = field(default_factory=dict)
     broken: int = 0
     first_broken: Broken | None = None
@@ -57,6 +58,7 @@ def take_census(file: File, form: str, options: ReadOptions) -> Census:
 
 def _count(census: Census, batch: Records, options: ReadOptions) -> None:
     census.rows += len(batch.lines)
+    census.values += sum(column.nbytes // 4 for column in batch.cells.values()) + 2 * len((batch.pairs or ((), ()))[1])
     census.broken += len(batch.broken)
     census.first_broken = census.first_broken or next(iter(batch.broken), None)
     for name, column in batch.cells.items():

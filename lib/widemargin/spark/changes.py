@@ -7,6 +7,7 @@ from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
 from widemargin.spark.delta_table import DeltaTable
+from widemargin.spark.memory_frame import on_spark
 from widemargin.spark.readers import Source
 from widemargin.spark.versions import Version
 
@@ -46,7 +47,8 @@ def changes_since(record: Version, source: Source) -> Changes:
         return Changes(refit="the source was dropped and made anew")
     if end == start:
         return Changes()
-    table = DeltaTable(source.frame.sparkSession, source.location)
+    current = on_spark(source.frame)
+    table = DeltaTable(current.sparkSession, source.location)
     # The margin is for commits that landed after the source was pinned.
     commits = [commit for commit in table.commits(end - start + 20) if start < commit.version <= end]
     if len(commits) < end - start:
@@ -55,7 +57,7 @@ def changes_since(record: Version, source: Source) -> Changes:
     if worst := next((commit for commit in others if commit.operation not in _FOR_THE_FEED), None):
         return Changes(refit=_deed(worst))
     try:
-        changes = _from_feed(table, start, end, others) if others else _from_files(table, start, source.frame)
+        changes = _from_feed(table, start, end, others) if others else _from_files(table, start, current)
     except Exception as error:  # these reach Python in several classes, by the stage at which they arise
         if not (cause := _UNREADABLE.search(f"{type(error).__name__} {error}")):
             raise
@@ -63,7 +65,7 @@ def changes_since(record: Version, source: Source) -> Changes:
             return Changes(refit=f"{_deed(others[0])}, and it has no change feed (delta.enableChangeDataFeed)")
         return Changes(refit=f"the changes since version {start} were vacuumed, or are past the retention")
     expected = (record.source_rows or 0) + changes.count
-    if changes.refit is None and (rows := source.frame.count()) != expected:
+    if changes.refit is None and (rows := current.count()) != expected:
         return Changes(refit=f"the source has {rows} rows where its history accounts for {expected}")
     return changes
 

@@ -1,29 +1,26 @@
-"""A Delta table at a path or in the catalog, and appends of which exactly one can win."""
+"""A Delta table at a path or in the catalog, read and written by Spark."""
 
-import os
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, Row, SparkSession
+from pyspark.sql import functions as F
 
-from widemargin.core.errors import ConflictError, WidemarginError
 from widemargin.core.progress import log
 from widemargin.spark.locations import Location, has_delta_log
 
 _ABSENT = re.compile(r"PATH_NOT_FOUND|NOT_FOUND|DOES_NOT_EXIST|DELTA_MISSING_DELTA_TABLE|DELTA_SCHEMA_NOT_SET")
-_LOST = re.compile(r"ConcurrentTransactionException|DELTA_CONCURRENT_TRANSACTION")
-#: Two runs made or altered the table at once, whatever they wrote.
-_RETRY = re.compile(r"(Protocol|Metadata)ChangedException|DELTA_(PROTOCOL|METADATA)_CHANGED|ALREADY_EXISTS")
-_ATTEMPTS = 32
 _ERASING = {"spark.databricks.delta.retentionDurationCheck.enabled": "false"}
 # A vacuum would list one folder with 10,000 tasks.
 _FEW_TASKS = {"spark.sql.sources.parallelPartitionDiscovery.parallelism": "2"}
 CHANGE_FEED = "delta.enableChangeDataFeed"
+#: A table needs column mapping for a name with one of these.
+ODD_NAME = re.compile(r"[ ,;{}()\n\t=]")
 
 
 @dataclass(frozen=True)
@@ -48,6 +45,15 @@ class DeltaTable:
                 return None
             raise
 
+    def columns(self) -> list[str] | None:
+        """None if there is no table."""
+        return None if (frame := self.read_if_present()) is None else frame.columns
+
+    def select(self, columns: Sequence[str], key: str, value: str | None) -> Iterator[pa.RecordBatch]:
+        """The rows whose column ``key`` holds the value, or with None any value."""
+        chosen = F.col(key).isNotNull() if value is None else F.col(key) == value
+        return iter(self.read().where(chosen).select(*columns).toArrow().to_batches())
+
     def sql(self, statement: str) -> DataFrame:
         """Run a statement in which TABLE stands for this table."""
         return self.spark.sql(statement.replace("TABLE", self.location.sql, 1))
@@ -64,7 +70,7 @@ class DeltaTable:
     def write(self, frame: DataFrame, mode: str = "append", options: Mapping[str, Any] | None = None) -> None:
         """One commit, which makes the table if need be. Options named ``delta.*`` count only then."""
         options = dict(options or {})
-        if any(re.search(r"[ ,;{}()\n\t=]", name) for name in frame.columns):
+        if any(map(ODD_NAME.search, frame.columns)):
             options.pop(CHANGE_FEED, None)  # Delta will not make a table with both in a commit that has rows
             options["delta.columnMapping.mode"] = "name"
         writer = frame.write.format("delta").mode(mode).options(**options)
@@ -75,69 +81,25 @@ class DeltaTable:
             log.warning("this session has no metastore, so the name %s is lost when it ends: use a path", self.location)
         writer.saveAsTable(self.location.text)
 
+    def append(self, rows: pa.RecordBatchReader, writer: str, generation: int, properties: Mapping[str, str]) -> None:
+        """A commit that is skipped if ``writer`` has made one of this generation or a later one."""
+        batches = list(rows)
+        frame = self.spark.createDataFrame(pa.Table.from_batches(batches))
+        options = {**properties, **transaction(writer, generation)}
+        self.write(frame.coalesce(1) if len(batches) == 1 else frame, options=options)
+
+    def delete(self, condition: str) -> None:
+        self.sql(f"DELETE FROM TABLE WHERE {condition}")
+
     def vacuum(self, erase: bool) -> None:
         """Remove the files of old versions: those past the retention, or all if ``erase`` is set."""
         with _settings(self.spark, (_ERASING if erase else {}) | (_FEW_TASKS if self.location.local else {})):
             self.sql("VACUUM TABLE" + " RETAIN 0 HOURS" * erase)
 
-    def append_once(
-        self,
-        rows: Callable[[int], DataFrame],
-        writer: str,
-        parent: int,
-        run_id: str,
-        runs_since: Callable[[int], list[str]],
-        options: Mapping[str, Any],
-    ) -> int:
-        """Append the generation after ``parent`` unless another run has, and return its number.
 
-        Delta lets one commit have a given ``writer`` and generation, and skips later ones in silence. So
-        ``runs_since`` reads back the ids of the runs whose rows have a generation above ``parent``.
-        """
-        step = 1
-        for _ in range(_ATTEMPTS):
-            generation = parent + step
-            try:
-                self.write(rows(generation), options={**options, "txnAppId": writer, "txnVersion": generation})
-            except Exception as error:  # Delta's conflicts have no common class in Python
-                if _RETRY.search(text := f"{type(error).__name__} {error}"):
-                    continue
-                if not _LOST.search(text):
-                    raise
-            if run_id in (runs := runs_since(parent)):
-                return generation
-            if runs:
-                raise ConflictError(f"another run committed to {self.location} first, so this one stored nothing")
-            step *= 2  # the marker of a generation outlives its rows, if someone deleted them or restored the table
-        raise WidemarginError(f"{self.location} did not accept the commit in {_ATTEMPTS} attempts")
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep out other processes: on a local disk, Delta's commit is not atomic between them."""
-        if (folder := self.location.local) is None or "DATABRICKS_RUNTIME_VERSION" in os.environ:
-            yield
-            return
-        handle = _lock(folder)
-        try:
-            yield
-        finally:
-            with suppress(OSError):
-                folder.rmdir()  # only if it is still empty: a run that fails leaves nothing
-            os.close(handle)
-
-
-def _lock(folder: Path) -> int:
-    import fcntl
-
-    while True:
-        folder.mkdir(parents=True, exist_ok=True)
-        with ExitStack() as stack, suppress(FileNotFoundError):  # the last holder may have removed the folder
-            handle = os.open(folder, os.O_RDONLY)
-            stack.callback(os.close, handle)
-            fcntl.flock(handle, fcntl.LOCK_EX)
-            if os.path.samestat(os.fstat(handle), folder.stat()):
-                stack.pop_all()
-                return handle
+def transaction(writer: str, generation: int) -> dict[str, Any]:
+    """The options of a write that :func:`~widemargin.spark.commits.append_once` can make."""
+    return {"txnAppId": writer, "txnVersion": generation}
 
 
 @contextmanager

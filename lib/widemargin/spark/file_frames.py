@@ -1,9 +1,6 @@
 """Work on an input's files where they can be read: on the driver if they are local and few, else on executors."""
 
-import atexit
 import os
-import shutil
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,7 +19,7 @@ from widemargin.core.threads import parallel_map
 from widemargin.files.listing import File, is_data, list_files
 from widemargin.spark.locations import Location
 from widemargin.spark.parcels import Job
-from widemargin.spark.session import session
+from widemargin.spark.session import scratch_folder, session
 from widemargin.spark.settings import is_local
 from widemargin.spark.shipping import is_connect, task_slots
 
@@ -30,6 +27,8 @@ R = TypeVar("R")
 
 #: Up to this size, reading on the driver is quicker than starting tasks, and finds faults before Spark starts.
 _DRIVER_BYTES = 64 << 20
+#: Up to this many values, 800 MB as doubles, are worked on in memory unless the user asks for Spark.
+LOADED_VALUES = 100_000_000
 #: Spark hands over a file that is not on a local disk as one value.
 _REMOTE_LIMIT = 2**31 - 2**20
 
@@ -45,6 +44,7 @@ class Files:
 
     location: Location
     files: Sequence[File]
+    may_load: bool = False  # whether the rows may be read into this process, if they are few
 
     @classmethod
     def at(cls, location: Location) -> "Files":
@@ -63,17 +63,26 @@ class Files:
         return [spark_pattern(Location(file.path).uri) for file in self.files]
 
     @property
-    def _suits_driver(self) -> bool:
+    def suits_driver(self) -> bool:
         return self.location.is_plain_path and sum(file.size for file in self.files) <= _DRIVER_BYTES
 
     def each(self, function: Callable[[File], R]) -> list[R]:
         """A small result for each file, in order."""
-        if self._suits_driver or not self.files:
+        if self.suits_driver or not self.files:
             return parallel_map(function, self.files)
         with Job() as job:
             listed, opened = self._listed()
             found = dict(job.collect(listed, lambda rows: ((0, (f.path, function(f))) for f in opened(rows)), False))
         return [found[file.path] for file in self.files]
+
+    def loaded(self, read: Callable[[File], Iterable[pa.RecordBatch]], schema: pa.Schema) -> pa.Table:
+        """The rows that ``read`` makes of each file, in this process."""
+        found = parallel_map(lambda file: list(read(file)), self.files)
+        return pa.Table.from_batches([batch for batches in found for batch in batches], schema)
+
+    def can_load(self, values: int) -> bool:
+        """Whether to read files that hold this many values into this process."""
+        return self.may_load and self.location.is_plain_path and values <= LOADED_VALUES
 
     def frame(self, read: Callable[[File], Iterable[pa.RecordBatch]], schema: T.StructType) -> DataFrame:
         """The rows that ``read`` makes of each file."""
@@ -83,8 +92,7 @@ class Files:
             rows = listed.mapInArrow(lambda batches: (batch for f in opened(batches) for batch in read(f)), schema)
             return rows if len(self.files) >= task_slots(spark) else rows.repartition(task_slots(spark))
         # On one machine the text is parsed once, into scratch Parquet that every core can read a part of.
-        folder = tempfile.mkdtemp(prefix="widemargin-")
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        folder = scratch_folder()
         parallel_map(lambda at: _spool(read(self.files[at]), f"{folder}/{at:08}.parquet"), range(len(self.files)))
         return spark.read.schema(schema).parquet(Location(folder).uri)
 

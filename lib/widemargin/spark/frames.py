@@ -1,7 +1,7 @@
 """A DataFrame's layout, and its rows as a dataset."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -12,9 +12,11 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_type
 
+from widemargin.core.dataset import Dataset
 from widemargin.core.errors import InputError
 from widemargin.core.progress import phase
-from widemargin.spark.dataset import SparkDataset, cached_dataset, gathered, reduce
+from widemargin.spark.dataset import cached_dataset, gathered, reduce
+from widemargin.spark.memory_frame import Frame, MemoryFrame
 from widemargin.spark.shipping import reading_tasks
 from widemargin.tables.arrays import VECTOR
 from widemargin.tables.census import Census, choose_layout, kind_of, merge_censuses, take_census
@@ -41,8 +43,14 @@ def arrow_columns(frame: DataFrame, names: Sequence[str]) -> list[Column]:
     return [values.alias(f"c{at}") for at, values in enumerate(columns)]
 
 
+def collected(frame: DataFrame, names: Sequence[str]) -> MemoryFrame:
+    """The named columns, on the driver."""
+    table = frame.select(arrow_columns(frame, names)).toArrow().rename_columns(names)
+    return MemoryFrame(table, T.StructType([frame.schema[name] for name in names]))
+
+
 def frame_layout(
-    frame: DataFrame,
+    frame: Frame,
     label: str,
     features: Sequence[str] | None = None,
     weight: str | None = None,
@@ -59,6 +67,8 @@ def frame_layout(
     schema = pa.schema([(field.name, _arrow_type(field.dataType)) for field in fields])
 
     def census_of(names: list[str]) -> Census | None:
+        if isinstance(frame, MemoryFrame):
+            return take_census(frame.table, names, weight)
         read = names if weight is None or weight in names else [*names, weight]
         chosen = frame.select(arrow_columns(frame, read))
         count = partial(_census, read, names, weight)
@@ -80,18 +90,20 @@ def frame_layout(
     return replace(layout, label_type=frame.schema[label].dataType.simpleString())
 
 
-def frame_dataset(frame: DataFrame, layout: Layout) -> AbstractContextManager[SparkDataset]:
+def frame_dataset(frame: Frame, layout: Layout) -> AbstractContextManager[Dataset]:
     """The rows as a source for fitting, cached for the length of a ``with`` block."""
     if layout.label is None:
         raise InputError("the model does not know its label column")
     require_same_vocabulary(frame, layout)
+    if isinstance(frame, MemoryFrame):
+        return nullcontext(layout.source(frame.table))
     names = layout.training_names
     return cached_dataset(
         frame.select(arrow_columns(frame, names)), lambda rows: layout.blocks(rows.rename_columns(names))
     )
 
 
-def require_same_vocabulary(frame: DataFrame, layout: Layout) -> None:
+def require_same_vocabulary(frame: Frame, layout: Layout) -> None:
     """Image features from another vocabulary have the right widths, and would be scored wrongly in silence."""
     given = {field.name: field.metadata.get("fingerprint") for field in frame.schema}
     for own in layout.columns:

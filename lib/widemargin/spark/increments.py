@@ -41,7 +41,7 @@ def checked_rows(
     usual = [name for name in fields if _OPTIONAL not in fields[name].metadata and options.format != "jsonl"]
     wanted = replace(wanted, required=list(dict.fromkeys([*usual, *named, *({LABEL} & set(fields))])))
     source = read_files(files, wanted, options)
-    frame = matched(source.frame, wanted, files.location)
+    frame: DataFrame = matched(source.frame, wanted, files.location)
     label, features = (named[0], named[1:]) if label else (LABEL if LABEL in frame.columns else None, named)
 
     own = [field for field in frame.schema if field.name not in ORIGIN.names]

@@ -19,7 +19,8 @@ from widemargin.core.progress import log, phase
 from widemargin.files.batches import FAULT, FILE, LINE, ORIGIN, WRITTEN
 from widemargin.files.listing import File
 from widemargin.files.options import ReadOptions
-from widemargin.spark.delta_table import CHANGE_FEED, DeltaTable
+from widemargin.spark.commits import append_once, locked
+from widemargin.spark.delta_table import CHANGE_FEED, DeltaTable, transaction
 from widemargin.spark.file_frames import Files
 from widemargin.spark.frames import column
 from widemargin.spark.increments import checked_rows
@@ -84,7 +85,7 @@ def ingest(
     check_delta_place(journal.location, "log")
     if source.local and target.location.local and target.location.local.is_relative_to(source.local):
         raise InputError(f"the table {table} lies inside the input {files}: put it elsewhere")
-    with target.locked():
+    with locked(target.location):
         current = target.read_if_present()
         with phase("looking for new files"):
             known = _Known() if current is None else _known(target, current, journal)
@@ -175,16 +176,17 @@ def _append(target: DeltaTable, rows: DataFrame, digests: dict[str, str], parent
     by_file = spark.createDataFrame(pa.table({FILE: list(digests), "_wm_digest": list(digests.values())}))
     own = [column(name) for name in rows.columns if name not in ORIGIN.names]
 
-    def stamped(batch: int) -> DataFrame:
+    def append(batch: int) -> None:
         parts = {"file": F.col(FILE), "digest": F.col("_wm_digest"), "batch": F.lit(batch).cast("long")}
         stamp = F.struct(*(part.alias(name) for name, part in (parts | {"run_id": F.lit(run_id)}).items()))
-        return rows.join(F.broadcast(by_file), FILE).select(*own, stamp.alias(PROVENANCE))
+        stamped = rows.join(F.broadcast(by_file), FILE).select(*own, stamp.alias(PROVENANCE))
+        target.write(stamped, options=_OPTIONS | transaction("widemargin ingest", batch))
 
     def runs_since(batch: int) -> list[str]:
         return [row.run_id for row in _stamps(target.read(), batch).select("run_id").distinct().collect()]
 
     with phase("appending"):
-        return target.append_once(stamped, "widemargin ingest", parent, run_id, runs_since, _OPTIONS)
+        return append_once(target.location, append, parent, run_id, runs_since)
 
 
 def _write_log(

@@ -6,22 +6,27 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pyspark.sql import DataFrame
+import numpy as np
 
 from widemargin.algorithms.evaluation import Evaluation
 from widemargin.algorithms.model import Model
 from widemargin.core.errors import ConflictError, InputError
 from widemargin.core.progress import log, phase
+from widemargin.core.survey import SAMPLE_VALUES
 from widemargin.files.options import ReadOptions
 from widemargin.spark import training
 from widemargin.spark.changes import Changes, changes_since
 from widemargin.spark.evaluation import evaluate
+from widemargin.spark.frames import collected
+from widemargin.spark.memory_frame import Frame, MemoryFrame
 from widemargin.spark.readers import Source, matched, read, wanted_by
 from widemargin.spark.store import Store, find_version
 from widemargin.spark.versions import History, Version
 
-#: The training accuracy is measured on about this many rows.
+#: The training accuracy is measured on about this many rows, or on fewer if they are very wide.
 _TRAINING_SAMPLE = 5_000
+#: An update learns on the driver from up to this many rows, since sending the model to executors would take longer.
+_SMALL_NIGHT = 20_000
 
 
 @dataclass(frozen=True)
@@ -107,6 +112,8 @@ def update(
     wanted = wanted_by(old.layout, labelled=True)
     wanted = replace(wanted, required=[*wanted.required, *filter(None, [old.layout.weight])])
     added = None if changes.added is None else matched(changes.added, wanted, source.location)
+    if added is not None and changes.count <= _fitting_driver(old, _SMALL_NIGHT):
+        added = collected(added, old.layout.training_names)
     record = _with_drift(Version(name, "update", parent_version=live.version, reason=reason), old, added)
     if reason or rescan:
         log.info("refitting, because %s", reason or "a rescan was asked for")
@@ -126,7 +133,7 @@ def _source_rows(live: Version, source: Source, changes: Changes) -> int:
     return source.frame.count() if changes.refit else (live.source_rows or 0) + changes.count
 
 
-def _with_drift(record: Version, model: Model, added: DataFrame | None) -> Version:
+def _with_drift(record: Version, model: Model, added: Frame | None) -> Version:
     if added is None:
         return record
     with phase("scoring the new rows"):
@@ -134,9 +141,18 @@ def _with_drift(record: Version, model: Model, added: DataFrame | None) -> Versi
     return replace(record, drift_accuracy=found.accuracy, confusion=found.confusion() | {"rows": "new"})
 
 
-def _with_fit(record: Version, model: Model, frame: DataFrame) -> Version:
-    sample = frame if model.rows <= _TRAINING_SAMPLE else frame.sample(_TRAINING_SAMPLE / model.rows, seed=0)
+def _fitting_driver(model: Model, rows: int) -> int:
+    """That many of the model's rows, or as many as are safe to collect if they are very wide."""
+    return min(rows, max(500, SAMPLE_VALUES // model.layout.width))
+
+
+def _with_fit(record: Version, model: Model, frame: Frame) -> Version:
+    share = min(1.0, _fitting_driver(model, _TRAINING_SAMPLE) / model.rows)
     with phase("scoring a sample"):
+        if isinstance(frame, MemoryFrame):
+            sample = replace(frame, table=frame.table.filter(np.random.default_rng(0).random(frame.count()) < share))
+        else:
+            sample = collected(frame.sample(share, seed=0), model.layout.training_names)
         found = evaluate(model, sample, "skip")
     confusion = record.confusion or found.confusion() | {"rows": "training"}
     return replace(record, training_accuracy=found.accuracy, confusion=confusion)

@@ -12,7 +12,7 @@ from widemargin.core.errors import InputError
 _URI = re.compile(r"[a-zA-Z][\w+.-]+:/")
 _NAME = re.compile(r"(`[^`]+`|\w+)(\.(`[^`]+`|\w+)){0,2}", re.ASCII)
 _FILE_NAME = re.compile(
-    r".*\.(delta|parquet|parq|pq|[ctp]sv|tab|txt|data?|(nd)?jsonl?|(lib)?svm|t|gz|bz2|zst|xlsx?)", re.I
+    r".*\.(delta|parquet|parq|pq|[ctp]sv|tab|txt|data?|(nd)?jsonl?|(lib)?svm|t|gz|bz2|zst|xlsx?|html?)", re.I
 )
 
 

@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import pyarrow as pa
 from pyspark.ml.linalg import VectorUDT
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from widemargin.core.errors import InputError
-from widemargin.core.progress import log, phase
+from widemargin.core.progress import phase
 from widemargin.files import batches
 from widemargin.files.batches import FAULT, FILE, LINE, WRITTEN
 from widemargin.files.census import take_census
@@ -24,8 +23,9 @@ from widemargin.files.plan import make_plan
 from widemargin.spark.delta_table import DeltaTable
 from widemargin.spark.file_frames import Files
 from widemargin.spark.locations import Location, has_delta_log, locate
+from widemargin.spark.memory_frame import Frame, MemoryFrame, with_constant
 from widemargin.spark.parquet import read_parquet
-from widemargin.spark.session import session
+from widemargin.spark.session import is_asked_for, session
 from widemargin.tables.columns import ArrayColumn, CategoryColumn, NumberColumn, TimeColumn
 from widemargin.tables.layout import Layout
 
@@ -58,7 +58,7 @@ class EmptyInput(InputError):
 class Source:
     """An input's rows. Those of a Delta table are pinned to one version."""
 
-    frame: DataFrame
+    frame: Frame
     location: Location
     format: str
     table_id: str | None = None
@@ -90,7 +90,7 @@ def wanted_by(layout: Layout, labelled: bool, tolerant: bool = False) -> Wanted:
 
 
 def read(where: str, wanted: Wanted | None = None, options: ReadOptions | None = None) -> Source:
-    """Read a path or a table name.
+    """Read a path or a table name. Small local files come into memory, unless the user has asked for Spark.
 
     With ``wanted.tolerant``, the frame has a column ``FAULT`` that says why a row could not be read.
     """
@@ -105,21 +105,11 @@ def read(where: str, wanted: Wanted | None = None, options: ReadOptions | None =
     elif location.is_table:
         source = Source(session().table(location.text), location, "table")
     else:
-        source = read_files(Files.at(location), wanted, options)
+        source = read_files(replace(Files.at(location), may_load=not is_asked_for()), wanted, options)
     frame = matched(source.frame.drop(FILE, LINE, WRITTEN), wanted, location)
     if wanted.tolerant and FAULT not in frame.columns:
-        frame = frame.withColumn(FAULT, F.lit(None).cast("string"))
+        frame = with_constant(frame, FAULT, pa.scalar(None, pa.string()))
     return replace(source, frame=frame if wanted.tolerant else frame.drop(FAULT))
-
-
-def without_faults(source: Source) -> Source:
-    """Leave out the rows that a tolerant reading marked, and say how many there were."""
-    if FAULT not in source.frame.columns:
-        return source
-    found = source.frame.select(F.count(FAULT), F.min(FAULT)).collect()[0]
-    if found[0]:
-        log.warning("%d rows that cannot be read are left out, such as one with %s", *found)
-    return replace(source, frame=source.frame.where(F.col(FAULT).isNull()).drop(FAULT))
 
 
 def read_delta(location: Location) -> Source:
@@ -128,7 +118,7 @@ def read_delta(location: Location) -> Source:
     return Source(table.read(versionAsOf=version), location, "delta", identity, version)
 
 
-def matched(frame: DataFrame, wanted: Wanted, location: Location) -> DataFrame:
+def matched(frame: Any, wanted: Wanted, location: Location) -> Any:
     """The frame with the wanted columns under the caller's names, and without ``ingest``'s own."""
     frame = frame.drop(PROVENANCE)
     wanted.check([name for name in frame.columns if name not in batches.ORIGIN.names], location.text)
@@ -151,14 +141,18 @@ def read_files(found: Files, wanted: Wanted, options: ReadOptions) -> Source:
     if form == "parquet":
         return Source(read_parquet(files, wanted), files.location, form)
     with phase("checking the files"):
-        plan = make_plan(files.each(partial(take_census, form=form, options=options)), form, options, wanted)
+        censuses = files.each(partial(take_census, form=form, options=options))
+        plan = make_plan(censuses, form, options, wanted)
     if not plan.kinds:
         raise EmptyInput(f"{files.location} holds no rows")
     schema = from_arrow_schema(batches.schema(plan))
     if form == "libsvm":
         vectors = T.StructField(FEATURES, VectorUDT(), metadata={BASE: plan.base, "shape": [plan.width]})
         schema = T.StructType([vectors if field.name == FEATURES else field for field in schema])
-    return Source(files.frame(partial(batches.batches, plan=plan), schema), files.location, form)
+    rows = partial(batches.batches, plan=plan)
+    if files.can_load(sum(census.values for census in censuses)):
+        return Source(MemoryFrame(files.loaded(rows, batches.schema(plan)), schema), files.location, form)
+    return Source(files.frame(rows, schema), files.location, form)
 
 
 def _is_delta(location: Location, options: ReadOptions) -> bool:

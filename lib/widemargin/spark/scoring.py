@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 from pyspark.ml.functions import array_to_vector
@@ -15,6 +16,7 @@ from widemargin.algorithms.model import Model
 from widemargin.algorithms.outputs import OUTPUTS, output_schema, score_table
 from widemargin.core.errors import InputError
 from widemargin.spark.frames import arrow_columns, column, require_same_vocabulary
+from widemargin.spark.memory_frame import Frame, MemoryFrame, on_spark
 from widemargin.spark.shipping import ship
 from widemargin.tables.arrays import whole
 from widemargin.tables.layout import Layout, reasons
@@ -22,11 +24,12 @@ from widemargin.tables.layout import Layout, reasons
 
 def score(
     model: Model,
-    frame: DataFrame,
+    frame: Any,
     outputs: Mapping[str, str] | None = None,
     on_invalid: str = "error",
     vectors: bool = True,
-) -> DataFrame:
+    unread: str | None = None,
+) -> Any:
     """The frame with the model's outputs added.
 
     Parameters
@@ -38,21 +41,27 @@ def score(
         Whether a row that cannot be scored fails the query, or gets null outputs.
     vectors : bool
         Whether scores and probabilities are Vectors or arrays.
+    unread : str, optional
+        A column that says why a row could not be read. With "skip", such a row is not scored.
     """
     require_same_vocabulary(frame, model.layout)
     available = output_schema(model)
     wanted = dict(zip(OUTPUTS, OUTPUTS)) if outputs is None else outputs
     fields = [field for field in available if field.name in wanted]
     _require_new(frame, [wanted[field.name] for field in fields])
-    compute = partial(score_table, model, [field.name for field in fields], on_invalid)
+    compute = partial(score_table, model, [field.name for field in fields], on_invalid, unread=unread)
+    stored_as_other = (model.layout.label_type or "").startswith(("date", "decimal", "timestamp"))
+    if isinstance(frame, MemoryFrame) and not (vectors or stored_as_other):
+        for field, values in zip(fields, compute(frame.table).columns):
+            frame = frame.appended(wanted[field.name], values)
+        return frame
 
     def finish(field: pa.Field, value: Column) -> Column:
         if vectors and pa.types.is_list(field.type):
             return F.when(value.isNotNull(), array_to_vector(value))
-        stored_as_other = (model.layout.label_type or "").startswith(("date", "decimal", "timestamp"))
         return value.cast(model.layout.label_type) if field.name == "predictedLabel" and stored_as_other else value
 
-    extended, result = _with_struct(frame, model.layout.names, compute, fields)
+    extended, result = _with_struct(on_spark(frame), [*model.layout.names, *filter(None, [unread])], compute, fields)
     added = {wanted[field.name]: finish(field, column(result)[field.name]) for field in fields}
     return extended.withColumns(added).drop(result)
 
@@ -65,7 +74,7 @@ def mark_unusable(frame: DataFrame, layout: Layout, name: str = "reason") -> Dat
     return extended.withColumn(name, column(result)["reason"]).drop(result)
 
 
-def _require_new(frame: DataFrame, names: list[str]) -> None:
+def _require_new(frame: Frame, names: list[str]) -> None:
     taken = {name.lower() for name in frame.columns}  # Spark would replace a column that differs only in case
     if clashes := [name for name in names if name.lower() in taken]:
         raise InputError(f"the output column {clashes[0]} already exists")

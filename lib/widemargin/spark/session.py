@@ -47,7 +47,7 @@ def session(master: str | None = None, settings: Mapping[str, str] | None = None
     master = str(conf.get("spark.master"))
     for key, value in session_settings(master).items():
         conf.setIfMissing(key, value)
-    if is_local(master) and len(sockets := _private_folder()) < _LONGEST_SOCKET_FOLDER:
+    if is_local(master) and len(sockets := scratch_folder()) < _LONGEST_SOCKET_FOLDER:
         # Over TCP every task waits some 50 ms for acknowledgements. Spark 4.0 ignores these settings.
         conf.setIfMissing("spark.python.unix.domain.socket.enabled", str(os.name == "posix").lower())
         conf.setIfMissing("spark.python.unix.domain.socket.dir", sockets)
@@ -59,11 +59,20 @@ def session(master: str | None = None, settings: Mapping[str, str] | None = None
     return spark
 
 
+def is_asked_for() -> bool:
+    """Whether the user runs Spark, or has said where it should run. If not, work that is small does without it."""
+    is_hosted = any(
+        name in os.environ for name in ("SPARK_REMOTE", "DATABRICKS_RUNTIME_VERSION", "PYSPARK_GATEWAY_PORT")
+    )
+    is_named = re.search(r"[-.]master[= ]|catalogImplementation=hive", os.environ.get("PYSPARK_SUBMIT_ARGS", ""))
+    return is_hosted or bool(is_named) or SparkSession.getActiveSession() is not None
+
+
 def ship_package(spark: SparkSession) -> None:
     """Send this package to executors that do not have it. They still need its dependencies."""
     if not _PACKAGE.is_dir():  # it came as an archive in --py-files, which Spark has sent already
         return
-    archive = package_archive(_private_folder())  # Spark serves the file for as long as it runs
+    archive = package_archive(scratch_folder())  # Spark serves the file for as long as it runs
     if is_connect(spark):
         spark.addArtifacts(archive, pyfile=True)
     else:
@@ -81,7 +90,8 @@ def package_archive(folder: str | os.PathLike[str]) -> str:
     return archive
 
 
-def _private_folder() -> str:
+def scratch_folder() -> str:
+    """A private folder that lasts as long as this process."""
     folder = tempfile.mkdtemp(prefix="widemargin-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return folder

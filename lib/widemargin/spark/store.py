@@ -5,22 +5,29 @@ name sees only the history. The last record of a name says which version is live
 """
 
 import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, islice
+from typing import Any
 
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
+from pyspark.sql import SparkSession
 
 from widemargin.algorithms.model import Model
+from widemargin.core.encoding import encoded_parts
 from widemargin.core.errors import FormatError, InputError
 from widemargin.core.progress import phase
+from widemargin.spark.commits import append_once, locked
 from widemargin.spark.delta_table import DeltaTable
+from widemargin.spark.disk_table import DiskTable
 from widemargin.spark.locations import check_delta_place, locate
+from widemargin.spark.session import session
+from widemargin.spark.shipping import is_connect
 from widemargin.spark.versions import COLUMNS, History, Version
 
 CHUNK_BYTES = 1 << 20
-#: A file holds this many chunks at most, which bounds a task's message and a reader's memory.
-_FILE_CHUNKS = 32
+#: A batch holds this many rows at most, which bounds a task's message and a writer's memory.
+_BATCH_ROWS = 32
 _CHUNK = pa.schema({"chunk": pa.int32(), "crc32": pa.int64(), "data": pa.binary()})
 _SCHEMA = pa.schema([*COLUMNS, *_CHUNK])
 # A deletion vector would leave a pruned model's bytes in a live file.
@@ -30,30 +37,32 @@ _PROPERTIES = {"delta.enableDeletionVectors": "false"}
 class Store:
     """The models in the Delta table at a path or of a name.
 
+    A store on this machine's disk needs no Spark. With ``spark=None``, a session starts only if the store needs one.
+
     Examples
     --------
     >>> store = Store(spark, "/data/models")  # doctest: +SKIP
     >>> version, model = store.load("churn")  # doctest: +SKIP
     """
 
-    def __init__(self, spark: SparkSession, where: str) -> None:
-        self.table = DeltaTable(spark, locate(where, spark))
+    def __init__(self, spark: SparkSession | None, where: str) -> None:
+        self.location = location = locate(where, spark)
+        on_disk = None if spark is not None and is_connect(spark) else DiskTable.at(location)
+        self.table = on_disk or DeltaTable(spark or session(), location)
 
     def history(self, name: str) -> History:
         """What is stored under a name, which may be nothing."""
-        if (frame := self._frame()) is None:
-            return History([])
-        rows = frame.where(F.col("name") == name).select(*COLUMNS.names).toArrow().sort_by("generation")
-        return History([Version.from_row(row) for row in rows.to_pylist()])
+        rows = self._records(COLUMNS.names, name) if self._exists() else []
+        return History([Version.from_row(row) for row in sorted(rows, key=lambda row: row["generation"])])
 
     def known_history(self, name: str) -> History:
         """The history of a name that must exist."""
         if (history := self.history(name)).events:
             return history
-        if (frame := self._frame()) is None:
-            raise InputError(f"there is no model store at {self.table.location}")
-        names = sorted(row.name for row in frame.select("name").dropna().distinct().limit(20).collect())
-        raise InputError(f"{self.table.location} has no model named {name!r}: it has {', '.join(names) or 'none'}")
+        if not self._exists():
+            raise InputError(f"there is no model store at {self.location}")
+        names = sorted({row["name"] for row in self._records(["name"], None)})[:20]
+        raise InputError(f"{self.location} has no model named {name!r}: it has {', '.join(names) or 'none'}")
 
     def load(self, name: str, version: int | None = None) -> tuple[Version, Model]:
         """A version, by default the live one."""
@@ -62,13 +71,16 @@ class Store:
 
     def model(self, record: Version) -> Model:
         with phase("loading the model"):
-            found = self.table.read().where((F.col("run_id") == record.run_id) & F.col("chunk").isNotNull())
-            chunks = found.select(*_CHUNK.names).toArrow().sort_by("chunk").to_pydict()
-            subject = f"version {record.version} of {record.name}"
-            for number, checksum, data in zip(*chunks.values()):
-                if zlib.crc32(data or b"") != checksum:
-                    raise FormatError(f"{subject} was altered: the checksum of chunk {number} does not match")
-            if len(data := b"".join(chunks["data"])) != record.model_bytes:
+            subject, chunks = f"version {record.version} of {record.name}", {}
+            for batch in self.table.select(_CHUNK.names, "run_id", record.run_id):
+                for number, checksum, chunk in zip(*batch.filter(batch["chunk"].is_valid()).to_pydict().values()):
+                    if zlib.crc32(chunk or b"") != checksum:
+                        raise FormatError(f"{subject} was altered: the checksum of chunk {number} does not match")
+                    chunks[number] = chunk or b""
+            data = bytearray()
+            for number in sorted(chunks):  # each is freed as it is copied, so a large model is held once
+                data += chunks.pop(number)
+            if len(data) != record.model_bytes:
                 raise FormatError(f"{subject} is incomplete: the store has {len(data)} of {record.model_bytes} bytes")
             return Model.from_bytes(data)
 
@@ -80,22 +92,20 @@ class Store:
         ConflictError
             If another run has. Then nothing is stored.
         """
-        check_delta_place(self.table.location, "store")
-        data = b"" if model is None else model.to_bytes()
-        record = replace(record, model_bytes=len(data) or None)
+        check_delta_place(self.location, "store")
+        parts = [] if model is None else encoded_parts(model)
+        record = replace(record, model_bytes=sum(map(len, parts)) or None)
 
         def runs_since(generation: int) -> list[str]:
-            later = self.table.read().where((F.col("name") == record.name) & (F.col("generation") > generation))
-            return [row.run_id for row in later.select("run_id").collect()]
+            found = self._records(["run_id", "generation"], record.name)
+            return [row["run_id"] for row in found if row["generation"] > generation]
 
-        def rows(generation: int) -> DataFrame:
-            return self._rows(replace(record, generation=generation), data)
+        def append(generation: int) -> None:
+            rows = pa.RecordBatchReader.from_batches(_SCHEMA, _batches(replace(record, generation=generation), parts))
+            self.table.append(rows, f"widemargin model {record.name}", generation, _PROPERTIES)
 
-        with phase("storing"), self.table.locked():
-            writer = f"widemargin model {record.name}"
-            generation = self.table.append_once(
-                rows, writer, history.generation, record.run_id, runs_since, _PROPERTIES
-            )
+        with phase("storing"), locked(self.location):
+            generation = append_once(self.location, append, history.generation, record.run_id, runs_since)
         return replace(record, generation=generation)
 
     def rollback(self, name: str, to: int) -> Version:
@@ -119,25 +129,19 @@ class Store:
             self.commit(history, Version(name, "prune", live_version=live, pruned=dropped))
         # With those of a prune that was interrupted.
         gone = [event for event in history.events if event.version and event.version not in {*newest, live}]
-        with phase("deleting"), self.table.locked():
+        with phase("deleting"), locked(self.location):
             if gone:
-                self.table.sql(f"DELETE FROM TABLE WHERE run_id IN ({', '.join(_quoted(e.run_id) for e in gone)})")
+                self.table.delete(f"run_id IN ({', '.join(_quoted(event.run_id) for event in gone)})")
             self.table.vacuum(erase)
         return dropped
 
-    def _frame(self) -> DataFrame | None:
-        frame = self.table.read_if_present()
-        if frame is not None and not set(_SCHEMA.names) <= set(frame.columns):
-            raise InputError(f"{self.table.location} is a Delta table, but not a model store")
-        return frame
+    def _exists(self) -> bool:
+        if (columns := self.table.columns()) and not set(_SCHEMA.names) <= set(columns):
+            raise InputError(f"{self.location} is a Delta table, but not a model store")
+        return bool(columns)
 
-    def _rows(self, record: Version, data: bytes) -> DataFrame:
-        pieces = [data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES)]
-        chunks = [{"chunk": at, "crc32": zlib.crc32(piece), "data": piece} for at, piece in enumerate(pieces)]
-        rows = [record.to_row(), *({"run_id": record.run_id} | chunk for chunk in chunks)]
-        table = pa.Table.from_batches(pa.Table.from_pylist(rows, _SCHEMA).to_batches(_FILE_CHUNKS))
-        frame = self.table.spark.createDataFrame(table)
-        return frame.coalesce(1) if len(rows) <= _FILE_CHUNKS else frame
+    def _records(self, columns: Sequence[str], name: str | None) -> list[dict[str, Any]]:
+        return [row for batch in self.table.select(columns, "name", name) for row in batch.to_pylist()]
 
 
 def find_version(history: History, version: int | None) -> Version:
@@ -148,6 +152,27 @@ def find_version(history: History, version: int | None) -> Version:
         listed = ", ".join(map(str, list(history.versions)[-20:])) or "none"
         raise InputError(f"{history.events[0].name} has no {wanted}: its versions are {listed}")
     return record
+
+
+def _batches(record: Version, parts: Iterable[memoryview]) -> Iterator[pa.RecordBatch]:
+    chunks = (
+        {"run_id": record.run_id, "chunk": number, "crc32": zlib.crc32(chunk), "data": chunk}
+        for number, chunk in enumerate(_chunks(parts))
+    )
+    rows = chain([record.to_row()], chunks)
+    while batch := list(islice(rows, _BATCH_ROWS)):
+        yield pa.RecordBatch.from_pylist(batch, _SCHEMA)
+
+
+def _chunks(parts: Iterable[memoryview]) -> Iterator[bytearray]:
+    chunk = bytearray()
+    for part in parts:
+        while len(part) > (room := CHUNK_BYTES - len(chunk)):
+            yield chunk + part[:room]
+            chunk, part = bytearray(), part[room:]
+        chunk += part
+    if chunk:
+        yield chunk
 
 
 def _quoted(run_id: str) -> str:

@@ -4,17 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from pyspark.sql import DataFrame
-
 from widemargin.algorithms import auto, fitting
 from widemargin.algorithms.model import Model
 from widemargin.core.errors import InputError
 from widemargin.spark.frames import frame_dataset, frame_layout
+from widemargin.spark.memory_frame import Frame
 
 
 def fit(
     name: str,
-    frame: DataFrame,
+    frame: Frame,
     settings: Mapping[str, Any],
     label: str = "label",
     features: Sequence[str] | None = None,
@@ -38,13 +37,13 @@ def fit(
         return fitting.fit(name, source, settings, layout)
 
 
-def update(model: Model, frame: DataFrame) -> Model:
+def update(model: Model, frame: Frame) -> Model:
     """The model after learning from new rows. With no rows it is the same object."""
     with frame_dataset(frame, model.layout) as source:
         return fitting.update(model, source)
 
 
-def refit(model: Model, frame: DataFrame, keep_scaling: bool = False) -> Model:
+def refit(model: Model, frame: Frame, keep_scaling: bool = False) -> Model:
     """Fit anew with the model's settings, feature columns and class indices.
 
     With ``keep_scaling``, the categories, scaling and gamma stay too, which gives the model that updates approximate.

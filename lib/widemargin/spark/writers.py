@@ -7,18 +7,19 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pyspark.ml.linalg import VectorUDT
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, DataFrameWriter
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from widemargin.core.errors import InputError
 from widemargin.files.listing import COMPRESSIONS, is_data, named_format
-from widemargin.spark.delta_table import DeltaTable
+from widemargin.spark import disk_files
+from widemargin.spark.commits import locked
+from widemargin.spark.delta_table import ODD_NAME, DeltaTable
+from widemargin.spark.disk_table import DiskTable
 from widemargin.spark.frames import column
 from widemargin.spark.locations import Location, check_delta_place, has_delta_log, locate
-
-#: Text that a spreadsheet would run as a formula. A signed number is not.
-_FORMULA = r"^(?=[=@\t\r]|[-+](?![\d.]*$))"
+from widemargin.spark.memory_frame import Frame, MemoryFrame, on_spark
 
 
 def check_destination(where: str, mode: str, inputs: Iterable[str] = ()) -> None:
@@ -46,40 +47,61 @@ def check_destination(where: str, mode: str, inputs: Iterable[str] = ()) -> None
         raise InputError(f"the output {where} is a folder with other files in it, so it is not overwritten")
 
 
-def write(frame: DataFrame, where: str, mode: str = "error") -> Location:
+def write(frame: Frame, where: str, mode: str = "error") -> Location:
     """A local result appears whole or not at all, and local text is one file."""
-    location = locate(where, frame.sparkSession)
+    location = locate(where, None if isinstance(frame, MemoryFrame) else frame.sparkSession)
     if (form := _format(location)) == "delta":
-        table = DeltaTable(frame.sparkSession, location)
-        with table.locked():
-            table.write(frame, mode, {"overwriteSchema": True} if mode == "overwrite" else {"mergeSchema": True})
+        with locked(location):
+            _write_delta(frame, location, mode)
         return location
     name = location.text.lower().removesuffix(".gz")
-    options = {"compression": "gzip"} if name != location.text.lower() and form != "parquet" else {}
-    if form == "csv":
-        frame = frame.select([_cell(field) for field in frame.schema])
-        options |= {"escape": '"', "sep": "\t" if name.endswith((".tsv", ".tab")) else ",", "header": "true"}
-        options |= {"ignoreLeadingWhiteSpace": "false", "ignoreTrailingWhiteSpace": "false"}
-    writer = frame.write.format({"jsonl": "json"}.get(form, form)).options(**options)
+    packed, separator = (
+        name != location.text.lower() and form != "parquet",
+        "\t" if name.endswith((".tsv", ".tab")) else ",",
+    )
     if (path := location.local) is None:
-        writer.mode(mode).save(location.uri)
+        _writer(on_spark(frame), form, separator, packed).mode(mode).save(location.uri)
         return location
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".widemargin-", dir=path.parent) as scratch:
-        result = parts = Path(scratch, "parts")
-        if form == "parquet":
-            writer.save(Location(str(parts)).uri)
+        result = Path(scratch, "whole")
+        if isinstance(frame, MemoryFrame) and form == "parquet":
+            disk_files.write_parquet(frame, result)
+        elif isinstance(frame, MemoryFrame):
+            disk_files.write_text(frame.table, result, form, separator, packed)
+        elif form == "parquet":
+            frame.write.parquet(Location(str(result)).uri)
         else:
-            if form == "csv":  # the header goes first, as a part of its own
-                frame.limit(0).write.csv(Location(f"{parts}-header").uri, **options)  # type: ignore[arg-type]
-            writer.option("header", False).save(Location(str(parts)).uri)
-            result = _joined(
-                [*Path(f"{parts}-header").glob("part-*"), *sorted(parts.glob("part-*"))], Path(scratch, "whole")
-            )
+            header, body = Path(scratch, "header"), Path(scratch, "body")
+            if form == "csv":
+                _writer(frame.limit(0), form, separator, packed).save(Location(str(header)).uri)
+            _writer(frame, form, separator, packed).option("header", False).save(Location(str(body)).uri)
+            _join([*header.glob("part-*"), *sorted(body.glob("part-*"))], result)
         if path.is_dir() or (path.exists() and result.is_dir()):
             path.rename(Path(scratch, "old"))
         result.replace(path)
     return location
+
+
+def _write_delta(frame: Frame, location: Location, mode: str) -> None:
+    is_plain = '"udt"' not in frame.schema.json() and not any(map(ODD_NAME.search, frame.columns))
+    table = DiskTable.at(location) if isinstance(frame, MemoryFrame) and is_plain else None
+    # Spark refuses other types than the table's, where delta-rs would cast to them.
+    if table and (mode != "append" or table.takes(frame.schema)):
+        table.write(frame.table, mode, schema_mode="overwrite" if mode == "overwrite" else None)
+        return
+    rows = on_spark(frame)
+    options = {"overwriteSchema": True} if mode == "overwrite" else {"mergeSchema": True}
+    DeltaTable(rows.sparkSession, location).write(rows, mode, options)
+
+
+def _writer(frame: DataFrame, form: str, separator: str, packed: bool) -> DataFrameWriter:
+    options = {"compression": "gzip"} if packed else {}
+    if form == "csv":
+        frame = frame.select([_cell(field) for field in frame.schema])
+        options |= {"escape": '"', "sep": separator, "header": "true"}
+        options |= {"ignoreLeadingWhiteSpace": "false", "ignoreTrailingWhiteSpace": "false"}
+    return frame.write.format({"jsonl": "json"}.get(form, form)).options(**options)
 
 
 def _format(location: Location) -> str:
@@ -91,19 +113,18 @@ def _format(location: Location) -> str:
 def _cell(field: T.StructField) -> Column:
     value = column(field.name)
     if isinstance(field.dataType, T.StringType):
-        value = F.regexp_replace(value, _FORMULA, "'")
+        value = F.regexp_replace(value, disk_files.FORMULA, "'$1")
     elif isinstance(field.dataType, T.ArrayType | T.MapType | T.StructType):
         value = F.to_json(value)
     elif isinstance(field.dataType, VectorUDT):
         value = F.to_json(F.unwrap_udt(value))  # a sparse one may be too wide to spell out
     elif isinstance(field.dataType, T.BinaryType):
         value = F.base64(value)
-    return value.alias("'" * field.name.startswith(("=", "@", "+", "-")) + field.name)
+    return value.alias(disk_files.heading(field.name))
 
 
-def _joined(parts: list[Path], whole: Path) -> Path:
+def _join(parts: list[Path], whole: Path) -> None:
     with whole.open("wb") as output:
         for part in parts:
             with part.open("rb") as source:
                 shutil.copyfileobj(source, output)
-    return whole

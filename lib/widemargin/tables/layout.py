@@ -11,12 +11,12 @@ import pyarrow as pa
 from scipy import sparse
 
 from widemargin.core.blocks import SourceBlock, source_block, unusable_rows
-from widemargin.core.dataset import BLOCK_ROWS, BLOCK_VALUES
+from widemargin.core.dataset import BLOCK_ROWS, BLOCK_VALUES, MemoryDataset
 from widemargin.core.encoding import stored
 from widemargin.core.errors import InputError
 from widemargin.core.matrices import Matrix, is_sparse
 from widemargin.core.survey import MAX_CLASSES, TOO_MANY_CLASSES, describe_faults
-from widemargin.core.threads import slices
+from widemargin.core.threads import parallel_map, slices
 from widemargin.tables.arrays import NARROW_TYPES, Faults, is_number, narrowest, nulls, numbers, whole
 from widemargin.tables.columns import ArrayColumn, Column
 
@@ -96,6 +96,11 @@ class Layout:
                 kept = usable(faults, len(piece))
                 X, y, w = X[kept], y[kept], w[kept]
             yield source_block(narrowest(X), y, w, faults=count_faults(faults))
+
+    def source(self, table: pa.Table) -> MemoryDataset:
+        """A table that is in memory, as a source for fitting."""
+        pieces = parallel_map(lambda piece: list(self.blocks(piece)), self.pieces(table))
+        return MemoryDataset([block for blocks in pieces for block in blocks])
 
     def pieces(self, table: pa.Table) -> list[pa.Table]:
         """The table in slices whose numeric rows are of bounded size."""

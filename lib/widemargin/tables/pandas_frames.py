@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from widemargin.core.dataset import MemoryDataset
 from widemargin.core.errors import InputError
-from widemargin.core.threads import parallel_map
 from widemargin.tables.arrays import VECTOR
 from widemargin.tables.census import table_layout
 from widemargin.tables.layout import Layout
@@ -45,9 +44,7 @@ def frame_source(
     table = table.append_column(_LABEL, pa.array(y, from_pandas=True))
     table = table.append_column(_WEIGHT, pa.array(np.ones(len(y)) if w is None else w))
     layout = layout or replace(table_layout(table, None, _LABEL, _WEIGHT), label=None, weight=None)
-    reader = replace(layout, label=_LABEL, weight=_WEIGHT)
-    pieces = parallel_map(lambda piece: list(reader.blocks(piece)), reader.pieces(table))
-    return MemoryDataset([block for blocks in pieces for block in blocks]), layout
+    return replace(layout, label=_LABEL, weight=_WEIGHT).source(table), layout
 
 
 def _column(name: str, series: Any) -> pa.Array:

@@ -1,0 +1,89 @@
+"""A Delta table on this machine's disk, read and written by delta-rs: no JVM, and milliseconds for a round trip."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import fs
+from pyspark.sql.types import StructType
+
+from widemargin.spark.locations import Location, has_delta_log
+
+#: The writer holds a file in memory until it is complete.
+_FILE_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class DiskTable:
+    """Has the methods of :class:`~widemargin.spark.delta_table.DeltaTable` that a store uses. Writers hold the lock."""
+
+    location: Location
+    folder: Path
+
+    @classmethod
+    def at(cls, location: Location) -> "DiskTable | None":
+        """None for a table that only Spark can serve: one that is elsewhere, or has features beyond the plainest."""
+        if location.local is None or "DATABRICKS_RUNTIME_VERSION" in os.environ or not find_spec("deltalake"):
+            return None
+        from deltalake.exceptions import DeltaError
+
+        table = cls(location, location.local)
+        try:
+            is_plain = not has_delta_log(table.folder) or table._open().protocol().min_writer_version <= 2
+        except (DeltaError, OSError):
+            return None
+        return table if is_plain else None
+
+    def columns(self) -> list[str] | None:
+        return [field.name for field in self._open().schema().fields] if has_delta_log(self.folder) else None
+
+    def takes(self, schema: StructType) -> bool:
+        """Whether the table has just these columns and types, or has yet to be made."""
+        if not has_delta_log(self.folder):
+            return True
+        return StructType.fromJson(json.loads(self._open().schema().to_json())).simpleString() == schema.simpleString()
+
+    def select(self, columns: Sequence[str], key: str, value: str | None) -> Iterator[pa.RecordBatch]:
+        files = self._open().to_pyarrow_dataset(filesystem=fs.SubTreeFileSystem(str(self.folder), fs.LocalFileSystem()))
+        chosen = pc.field(key).is_valid() if value is None else pc.field(key) == value
+        return files.to_batches(list(columns), chosen, batch_readahead=1, fragment_readahead=1)
+
+    def append(self, rows: pa.RecordBatchReader, writer: str, generation: int, properties: Mapping[str, str]) -> None:
+        from deltalake import CommitProperties, Transaction
+
+        if has_delta_log(self.folder) and (self._open().transaction_version(writer) or 0) >= generation:
+            return
+        marker = CommitProperties(app_transactions=[Transaction(writer, generation)])
+        self.write(rows, "append", configuration=properties, commit_properties=marker)
+
+    def write(self, rows: pa.Table | pa.RecordBatchReader, mode: Any, **options: Any) -> None:
+        from deltalake import write_deltalake
+
+        self._prepare()
+        write_deltalake(self.folder.as_uri(), rows, mode=mode, target_file_size=_FILE_BYTES, **options)
+
+    def delete(self, condition: str) -> None:
+        self._prepare()
+        self._open().delete(condition)
+
+    def vacuum(self, erase: bool) -> None:
+        self._prepare()
+        self._open().vacuum(0 if erase else None, dry_run=False, enforce_retention_duration=not erase, full=True)
+
+    def _open(self) -> Any:
+        import deltalake
+
+        return deltalake.DeltaTable(self.folder.as_uri())
+
+    def _prepare(self) -> None:
+        log = self.folder / "_delta_log"
+        log.mkdir(parents=True, exist_ok=True)  # the folder is a table's, even if the first write dies
+        # Spark's checksum of a file that delta-rs rewrites, and the drafts of a killed writer, which no vacuum sees.
+        for stale in [log / "._last_checkpoint.crc", *self.folder.glob("part-*.parquet#*")]:
+            stale.unlink(missing_ok=True)
