@@ -8,6 +8,7 @@ A suite is a module in ``benchmarks/suites`` whose docstring is its title and me
 A row is a dict from column heading to value. Neighbouring rows with the same headings form one table.
 """
 
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -23,6 +24,8 @@ from sklearn.datasets import load_svmlight_files
 from sklearn.feature_extraction.text import TfidfTransformer
 
 Row = dict[str, Any]
+#: The command, in a process of its own.
+WIDEMARGIN = [sys.executable, "-m", "widemargin.cli"]
 _BOOKKEEPING = ("label", "seq", "batch")
 
 

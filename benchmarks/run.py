@@ -3,8 +3,10 @@
 import argparse
 import json
 import pkgutil
+from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from itertools import groupby
+from multiprocessing import get_context
 from pathlib import Path
 from types import ModuleType
 
@@ -23,11 +25,17 @@ def main() -> None:
     for choice in (options.suites or names) if options.data else []:
         name, _, cases = choice.partition(":")
         for case in cases.split(",") if cases else _suite(name).CASES:
-            rows = _suite(name).CASES[case](Folder(options.data))
+            # A process of its own, so that no case inherits another's memory or Spark session.
+            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                rows = pool.submit(_run, name, case, Folder(options.data)).result()
             print(_tables(rows), flush=True)
             _path(name).write_text(json.dumps(_results(name) | {case: rows}, indent=1) + "\n")
     sections = [_section(name) for name in sorted(filter(_results, names), key=lambda name: _suite(name).ORDER)]
     (HERE.parent / "docs" / "benchmarks.md").write_text("\n".join([(HERE / "preface.md").read_text(), *sections]))
+
+
+def _run(name: str, case: str, folder: Folder) -> list[Row]:
+    return _suite(name).CASES[case](folder)
 
 
 def _suite(name: str) -> ModuleType:

@@ -77,9 +77,10 @@ def cluster(folder: Path) -> Iterator[Cluster]:
     }
     daemons: list[subprocess.Popen[bytes]] = []
 
-    def start(kind: str, ready: str, *arguments: str) -> None:
+    def start(kind: str, ready: str, *arguments: str, core: int | None = None) -> None:
         log = folder / f"daemon-{len(daemons)}.log"
         command = [f"{_find_spark_home()}/bin/spark-class", f"org.apache.spark.deploy.{kind}", "--host", "127.0.0.1"]
+        command = command if core is None else ["taskset", "--cpu-list", str(core), *command]
         with log.open("w") as output:
             command += ["--webui-port", "0", *arguments]
             daemons.append(subprocess.Popen(command, env=environment, stdout=output, stderr=output))
@@ -90,9 +91,9 @@ def cluster(folder: Path) -> Iterator[Cluster]:
 
     try:
         start("master.Master", "ALIVE", "--port", str(port))
-        for name in ("first", "second"):
+        for core, name in zip(psutil.Process().cpu_affinity(), ("first", "second")):
             size = ["--cores", "1", "--memory", "2g", "--work-dir", str(folder / name)]
-            start("worker.Worker", "Successfully registered", *size, url)
+            start("worker.Worker", "Successfully registered", *size, url, core=core)
         yield Cluster(url, daemons[1:], python)
     finally:
         for daemon in reversed(daemons):

@@ -26,8 +26,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardScaler
 from sklearn.svm import SVC
 
-from benchmarks.harness import Folder, Row, Split, figure, measure, percent
-from benchmarks.suites.commands import WIDEMARGIN
+from benchmarks.harness import WIDEMARGIN, Folder, Row, Split, figure, measure, percent
 from widemargin import fit_auto
 from widemargin.cli.main import main
 from widemargin.core.matrices import dense
@@ -36,19 +35,19 @@ from widemargin.spark.store import Store
 
 ORDER = 70
 _UNITS = (StandardScaler, MinMaxScaler)
-#: The rows that the peer searches, and its scalings.
+#: The rows of the peer's quick search and of its thorough one, and its scalings.
 GRIDS = {
-    "letter": (4000, _UNITS),
-    "magic": (4000, _UNITS),
-    "ijcnn1": (7000, _UNITS),
-    "cod_rna": (5000, _UNITS),
-    "a9a": (4000, (partial(FunctionTransformer, dense),)),
-    "reuters_r8": (2000, (TfidfTransformer,)),
-    "fashion_mnist": (2500, (MinMaxScaler,)),
+    "letter": (4000, 10_000, _UNITS),
+    "magic": (4000, 10_000, _UNITS),
+    "ijcnn1": (7000, 14_000, _UNITS),
+    "cod_rna": (5000, 10_000, _UNITS),
+    "a9a": (4000, 10_000, (partial(FunctionTransformer, dense),)),
+    "reuters_r8": (2000, None, (TfidfTransformer,)),
+    "fashion_mnist": (2500, 5000, (MinMaxScaler,)),
 }
 
 
-def grid_search(name: str, folder: Folder) -> list[Row]:
+def grid_search(name: str, rows: int, folder: Folder) -> list[Row]:
     from sklearnex.svm import SVC as IntelSVC
 
     def search(split: Split) -> tuple[GridSearchCV, Split]:
@@ -57,7 +56,7 @@ def grid_search(name: str, folder: Folder) -> list[Row]:
         cells = {"C": 2.0 ** np.arange(-1, 10, 2), "gamma": scale * 2.0 ** np.arange(-4, 5, 2)}
         return GridSearchCV(SVC(), cells, cv=3, n_jobs=-1, refit=False).fit(part.X, part.y), split
 
-    whole, (rows, scalers) = folder.split(name), GRIDS[name]
+    whole, scalers = folder.split(name), GRIDS[name][2]
     searched = measure(lambda: [search(whole.scaled(scaler())) for scaler in scalers])
     best, split = max(searched.value, key=lambda found: found[0].best_score_)
     refit = measure(lambda: IntelSVC(**best.best_params_, cache_size=2000).fit(split.X, split.y))
@@ -140,21 +139,29 @@ def flights(folder: Folder) -> list[Row]:
 
 
 def conclude(rows: list[Row]) -> str:
-    peers = {row["Grid search"]: row for row in rows if "Grid search" in row}
-    lines = [
-        "| Against the grid search | Points | `fit_auto`, times sooner | `train`, times sooner |",
-        "| --- " * 4 + "|",
+    headings = [
+        "Against the grid search",
+        "Rows searched",
+        "Points",
+        "`fit_auto`, times sooner",
+        "`train`, times sooner",
     ]
-    for row in rows:
-        if peer := peers.get(row.get("Auto")):
-            seconds, points = peer["Search s"] + peer["Refit s"], row["`train` accuracy %"] - peer["Accuracy %"]
-            ratios = " | ".join(f"{seconds / row[key]:.1f}" for key in ("`fit_auto` s", "`train` s"))
-            lines.append(f"| {row['Auto']} | {points:+.2f} | {ratios} |")
+    lines, ours = [f"| {' | '.join(headings)} |", "| --- " * 5 + "|"], {row.get("Auto"): row for row in rows}
+    for peer in (row for row in rows if "Grid search" in row and row["Grid search"] in ours):
+        row, seconds = ours[peer["Grid search"]], peer["Search s"] + peer["Refit s"]
+        points = row["`train` accuracy %"] - peer["Accuracy %"]
+        ratios = " | ".join(f"{seconds / row[key]:.1f}" for key in ("`fit_auto` s", "`train` s"))
+        lines.append(f"| {row['Auto']} | {peer['Rows searched']} | {points:+.2f} | {ratios} |")
     return "\n".join(lines)
 
 
 CASES = {
-    **{f"grid_{name}": partial(grid_search, name) for name in GRIDS},
+    **{
+        f"{kind}_{name}": partial(grid_search, name, rows)
+        for name, grid in GRIDS.items()
+        for kind, rows in zip(("grid", "thorough"), grid[:2])
+        if rows
+    },
     **{name: partial(ours, name) for name in (*GRIDS, "covtype")},
     "nycflights13": flights,
 }

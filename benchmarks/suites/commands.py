@@ -1,8 +1,8 @@
 """Commands.
 
 Whole processes, from start to exit, with warm caches and the same Spark settings. The bare job starts Spark, writes one
-Delta row and reads it. The digits are scikit-learn's 1,797, as a CSV file. The runs alternate, and the best of two
-counts.
+Delta row and reads it. The digits are scikit-learn's 1,797, as a CSV file, which `train` learns without Spark unless a
+master is named. The runs alternate, and the best of two counts.
 """
 
 import subprocess
@@ -13,10 +13,9 @@ from pathlib import Path
 
 from sklearn.datasets import load_digits
 
-from benchmarks.harness import Folder, Row, figure
+from benchmarks.harness import WIDEMARGIN, Folder, Row, figure
 
 ORDER = 90
-WIDEMARGIN = [sys.executable, "-m", "widemargin.cli"]
 _BARE = """
 from widemargin.spark.session import session
 spark = session()
@@ -33,6 +32,7 @@ def start_up(_: Folder) -> list[Row]:
     jobs = {
         "bare Spark job": [sys.executable, "-c", _BARE],
         "`train` on digits, with its search": train,
+        "the same with `--master local[2]`": [*WIDEMARGIN, "--master", "local[2]", *train[len(WIDEMARGIN) :]],
         "`--help`": [*WIDEMARGIN, "--help"],
     }
     rounds = [{name: _seconds(job) for name, job in jobs.items()} for _ in range(2)]

@@ -22,8 +22,7 @@ import pandas as pd
 import psutil
 from sklearn.datasets import make_classification
 
-from benchmarks.harness import Folder, Row
-from benchmarks.suites.commands import WIDEMARGIN
+from benchmarks.harness import WIDEMARGIN, Folder, Row
 from tests.commands import call, run
 from widemargin.spark.session import session
 from widemargin.spark.store import Store

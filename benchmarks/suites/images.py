@@ -1,10 +1,9 @@
 """Images.
 
 The fashion_mnist images are written as PNG files in one folder for each class. The commands then run as a user would
-run them, each in its own process with a local Spark: `extract`, `train --algorithm mkl` with default parameters and
-`--driver-memory 3g`, `extract --vocabulary` on the test images, and `evaluate`. Memory
-is the peak of the proportional set sizes of the driver, the JVM and the Python workers together. The exact RBF SVM on
-raw pixels is in the SVM tables.
+run them, each in its own process with a local Spark: `extract`, `train --algorithm mkl`, `extract --vocabulary` on the
+test images, and `evaluate`, all with their defaults. Memory is the peak of the proportional set sizes of the driver,
+the JVM and the Python workers together. The exact RBF SVM on raw pixels is in the SVM tables.
 """
 
 import json
@@ -20,7 +19,7 @@ import numpy as np
 import psutil
 from PIL import Image
 
-from benchmarks.harness import Folder, Row
+from benchmarks.harness import WIDEMARGIN, Folder, Row
 
 ORDER = 55
 
@@ -34,10 +33,8 @@ def _write_images(X: np.ndarray, y: np.ndarray, root: Path) -> Path:
 
 
 def _command(step: str, *arguments: Any) -> tuple[Row, dict[str, Any]]:
-    peak = 0
-    with psutil.Popen(
-        [sys.executable, "-m", "widemargin.cli", *map(str, arguments)], stdout=subprocess.PIPE
-    ) as process:
+    peak, start = 0, time.perf_counter()
+    with psutil.Popen([*WIDEMARGIN, *map(str, arguments)], stdout=subprocess.PIPE) as process:
         while process.poll() is None:
             with suppress(psutil.Error):  # a worker has just ended
                 peak = max(peak, sum(p.memory_full_info().pss for p in [process, *process.children(recursive=True)]))
@@ -45,7 +42,7 @@ def _command(step: str, *arguments: Any) -> tuple[Row, dict[str, Any]]:
         if process.returncode:
             raise RuntimeError(f"{step} failed")
         result = json.loads(process.stdout.readlines()[-1])
-    row = {"step": step, "images": result["rows"]}
+    row = {"step": step, "images": result["rows"], "seconds": round(time.perf_counter() - start)}
     print(row, f"{peak / 2**30:.1f} GiB", file=sys.stderr)  # the run is long, and a later step may fail
     return row | {"peak GiB": round(peak / 2**30, 1), "accuracy %": None}, result
 
@@ -60,7 +57,7 @@ def fashion_mnist(folder: Folder) -> list[Row]:
         )
         train, test, model = root / "train", root / "test", ["--store", root / "store", "--name", "fashion"]
         first, made = _command("extract", "extract", "--input", old, "--output", train)
-        second, _ = _command("train", "--driver-memory", "3g", "train", "--input", train, "--algorithm", "mkl", *model)
+        second, _ = _command("train", "train", "--input", train, "--algorithm", "mkl", *model)
         known = ["--vocabulary", made["vocabulary"]]
         third, _ = _command("extract the test images", "extract", "--input", new, "--output", test, *known)
         last, scored = _command("evaluate", "evaluate", "--input", test, *model)

@@ -1,17 +1,15 @@
 """Scale on Spark.
 
 The rows are covtype's, resampled, with noise of 2% of the standard deviation on the ten measured columns.
-`SupportClusterMachine` has 1,000 components on them. `TensorSVC` has a linear kernel, since with its default it ends in
-an exact SVM, whose time is not linear in the rows.
+`SupportClusterMachine` has 1,000 components on them, and the other settings are the defaults.
 
 Fits of two sizes run on a warm `local[2]` session, and are scored on 20,000 of covtype's own test rows. The driver's
-memory is the peak of its whole Python process, and a job is one of Spark's. Scoring reads fashion_mnist's training
-rows from two Parquet files, and computes all outputs.
+memory is the peak of its whole Python process, and a job is one of Spark's. Scoring reads fashion_mnist's training rows
+from two Parquet files, and computes all outputs.
 
-Runs on the cluster submit `train` with `spark-submit.sh` to a standalone cluster on loopback. Its two workers have one
-core each and do not have the package; the heaps are 640 MB for the driver and 2 GB for an executor. Memory there is
-the peak resident size of a JVM with its Python processes. The machine's two cores also run the driver. The
-scoring and cluster cases have no results yet.
+Runs on the cluster submit `train` with `spark-submit.sh` to a standalone cluster on loopback. Its two workers are each
+pinned to one core and do not have the package; the heaps are 640 MB for the driver and 2 GB for an executor. Memory
+there is the peak resident size of a JVM with its Python processes. The machine's two cores also run the driver.
 """
 
 import os
@@ -31,12 +29,15 @@ from benchmarks.harness import Folder, Row, figure, matrix, measure, percent
 from benchmarks.standalone import Cluster, cluster
 from widemargin import spark as on_spark
 from widemargin.algorithms.registry import ESTIMATORS
+from widemargin.core.encoding import encoded_parts
 from widemargin.spark import training
 from widemargin.spark.session import package_archive, session
+from widemargin.spark.store import Store
 
 ORDER = 80
-SETTINGS = {"scm": {"n_components": 1000}, "local": {}, "tensor": {"kernel": "linear"}}
+SETTINGS = {"scm": {"n_components": 1000}, "local": {}, "tensor": {}}
 _FILE_ROWS = 250_000
+_SIZES = (100_000, 1_000_000)
 
 
 def resampled(folder: Folder, rows: int, path: Path) -> str:
@@ -54,30 +55,28 @@ def resampled(folder: Folder, rows: int, path: Path) -> str:
     return str(path)
 
 
-def growth(methods: list[str], folder: Folder) -> list[Row]:
-    chosen = {method: SETTINGS[method] for method in methods}
-    spark, test, sizes, found = session("local[2]"), folder.table("covtype", "test")[:20_000], (100_000, 1_000_000), {}
+def growth(method: str, folder: Folder) -> list[Row]:
+    spark, test, found = session("local[2]"), folder.table("covtype", "test")[:20_000], []
     with tempfile.TemporaryDirectory() as scratch:
-        frames = [spark.read.parquet(resampled(folder, rows, Path(scratch, str(rows)))) for rows in sizes]
-        for method, settings in chosen.items():
-            training.fit(method, frames[0].sample(0.3), settings)  # warms the workers
-        for rows, frame in zip(sizes, frames):  # all small fits first, so that none inherits a large one's memory
-            for method, settings in chosen.items():
-                spark.sparkContext.setJobGroup(group := f"{method} {rows}", "benchmark")
-                before = psutil.Process().memory_info().rss / 2**20
-                fit = measure(partial(training.fit, method, frame, settings))
-                found[method, rows] = {
+        frames = {rows: spark.read.parquet(resampled(folder, rows, Path(scratch, str(rows)))) for rows in _SIZES}
+        training.fit(method, frames[_SIZES[0]].sample(0.9), SETTINGS[method])  # warms the workers
+        for rows, frame in frames.items():
+            spark.sparkContext.setJobGroup(str(rows), "benchmark")
+            before = psutil.Process().memory_info().rss / 2**20
+            fit = measure(partial(training.fit, method, frame, SETTINGS[method]))
+            found.append(
+                {
                     "estimator": ESTIMATORS[method],
                     "rows": f"{rows:,}",
                     "accuracy %": percent(fit.value.labels[fit.value.predict(matrix(test))], test["label"]),
                     "fit s": figure(fit.seconds),
-                    "jobs": len(spark.sparkContext.statusTracker().getJobIdsForGroup(group)),
+                    "jobs": len(spark.sparkContext.statusTracker().getJobIdsForGroup(str(rows))),
                     "driver MB": round(before + fit.peak_mb),
-                    "model MB": figure(len(fit.value.to_bytes()) / 2**20),
+                    "model MB": figure(sum(map(len, encoded_parts(fit.value))) / 2**20),
                 }
-                del fit
-    spark.stop()
-    return [found[method, rows] for method in chosen for rows in sizes]
+            )
+            del fit
+    return found
 
 
 def transform(folder: Folder) -> list[Row]:
@@ -119,10 +118,11 @@ def _train(on: Cluster, workers: int, method: str, source: str, store: str) -> R
         "rows": f"{run.result['rows']:,}",
         "workers": workers,
         "training accuracy %": round(100 * run.result["training_accuracy"], 2),
-        "fit and check s": figure(run.result["seconds"]),
+        "fit s": figure(run.result["seconds"]),
         "whole command s": figure(run.seconds),
         "driver MB": run.driver_mb,
         "worker MB": run.worker_mb,
+        "model MB": figure(Store(None, store).history(method).live.model_bytes / 2**20),
     }
 
 
@@ -146,8 +146,7 @@ def on_cluster(rows: int, runs: list[tuple[str, int]], folder: Folder) -> list[R
 
 
 CASES = {
-    "growth_scm": partial(growth, ["scm"]),
-    "growth": partial(growth, ["local", "tensor"]),
+    **{f"growth_{method}": partial(growth, method) for method in SETTINGS},
     "transform": transform,
     "workers": partial(on_cluster, 2_000_000, [("local", 1), ("local", 2)]),
     "ten_million_scm": partial(on_cluster, 10_000_000, [("scm", 2)]),
