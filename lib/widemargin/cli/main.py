@@ -1,5 +1,7 @@
 """Run one command: progress on stderr, one JSON line last on stdout, and one line on stderr if it fails."""
 
+import atexit
+import gc
 import json
 import sys
 import traceback
@@ -14,7 +16,10 @@ from widemargin.cli.terminal import one_line, showing_progress
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run ``widemargin ARGUMENTS`` in this process, on the active Spark session if there is one."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:  # the process is ours, and collecting the libraries' objects would be a third of a small job
+        arguments = sys.argv[1:]
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     try:
         return _run(arguments)
     except (Exception, KeyboardInterrupt) as error:

@@ -6,7 +6,7 @@ With two classes this is Platt's sigmoid, and it uses his smoothed targets.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy  # its optimisers load on first use, which scoring never makes
 from scipy.special import log_softmax, softmax
 
 from widemargin.core.encoding import stored
@@ -50,6 +50,6 @@ def calibrate(scores: np.ndarray, y: np.ndarray, w: np.ndarray) -> Calibration:
 
     start = np.append(np.log(_DEFAULT_SLOPE), np.zeros(classes))
     bounds = [(-10, 10)] + [(None, None)] * classes
-    point = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    point = scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
     bias = point[1:] * has_bias
     return Calibration(float(np.exp(point[0])), bias)

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
+import scipy  # its optimisers load on first use, which scoring never makes
 
 from widemargin.algorithms.tensor.factors import Factors
 from widemargin.algorithms.tensor.linear import shortfalls, with_ones
@@ -48,12 +48,12 @@ class Descent:
             return (value + np.sum(tilt * (point - start))) / unit, (gradient + tilt) / unit
 
         lower = np.where(np.arange(len(start)) < self._edges[-1], 0, -np.inf)
-        self.point = minimize(
+        self.point = scipy.optimize.minimize(
             value_and_gradient,
             start,
             jac=True,
             method="L-BFGS-B",
-            bounds=Bounds(lower, np.inf),
+            bounds=scipy.optimize.Bounds(lower, np.inf),
             callback=lambda intermediate_result: trace.append(float(intermediate_result.fun * unit)),
             options={"maxiter": steps, "maxfun": 2 * steps + 10, "ftol": 1e-7},
         ).x
