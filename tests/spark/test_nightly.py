@@ -92,7 +92,7 @@ def test_each_source_event(spark, tmp_path):
 def test_of_two_racing_runs_one_commits_and_failures_lose_nothing(spark, tmp_path, monkeypatch):
     job = Nightly(spark, tmp_path, feed=False)
     job.append(night(1))
-    both_ready, commit, write = threading.Barrier(2, timeout=120), Store.commit, DiskTable.write
+    both_ready, commit, write = threading.Barrier(2, timeout=120), Store.commit, DiskTable.append
     with monkeypatch.context() as patch, ThreadPoolExecutor(2) as pool:
         patch.setattr(Store, "commit", lambda *arguments: (both_ready.wait(), commit(*arguments))[1])
         runs = [pool.submit(lifecycle.update, job.store, "m") for _ in range(2)]
@@ -116,9 +116,10 @@ def test_of_two_racing_runs_one_commits_and_failures_lose_nothing(spark, tmp_pat
     job.append(night(2))
     for failure, versions in [(before, [1, 2]), (during, [1, 2]), (after, [1, 2, 3])]:
         with monkeypatch.context() as patch:
-            patch.setattr(DiskTable, "write", failure)
+            patch.setattr(DiskTable, "append", failure)
             assert "power cut" in refused("update", code=1, **job.model)
         assert list(job.store.history("m").versions) == versions
+        assert len(list(job.model["store"].glob("*.parquet"))) == len(versions)
     job.update("none", 0)
 
 

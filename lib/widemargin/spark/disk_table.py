@@ -2,7 +2,10 @@
 
 import json
 import os
+import time
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,13 +13,11 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from pyarrow import fs
 from pyspark.sql.types import StructType
 
 from widemargin.spark.locations import Location, has_delta_log
-
-#: The writer holds a file in memory until it is complete.
-_FILE_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -55,18 +56,35 @@ class DiskTable:
         return files.to_batches(list(columns), chosen, batch_readahead=1, fragment_readahead=1)
 
     def append(self, rows: pa.RecordBatchReader, writer: str, generation: int, properties: Mapping[str, str]) -> None:
-        from deltalake import CommitProperties, Transaction
+        """One file for each batch. We write them ourselves, since delta-rs would hold several copies of all."""
+        from deltalake import CommitProperties, DeltaTable, Transaction
+        from deltalake.transaction import AddAction
 
-        if has_delta_log(self.folder) and (self._open().transaction_version(writer) or 0) >= generation:
+        self._prepare()
+        if not has_delta_log(self.folder):
+            DeltaTable.create(self.folder.as_uri(), rows.schema, configuration=properties)
+        if ((table := self._open()).transaction_version(writer) or 0) >= generation:
             return
+        added = []
+        with ExitStack() as undo:
+            for batch in rows:
+                path = self.folder / f"part-{uuid.uuid4()}.snappy.parquet"
+                undo.callback(path.unlink, missing_ok=True)
+                with path.open("wb") as file:
+                    pq.write_table(pa.table(batch), file, use_dictionary=False, store_schema=False)
+                    file.flush()
+                    os.fsync(file.fileno())
+                size, stats = path.stat().st_size, json.dumps({"numRecords": len(batch)})
+                added.append(AddAction(path.name, size, {}, time.time_ns() // 10**6, True, stats))
+            undo.pop_all()  # a commit that reports a failure may still have been made
         marker = CommitProperties(app_transactions=[Transaction(writer, generation)])
-        self.write(rows, "append", configuration=properties, commit_properties=marker)
+        table.create_write_transaction(added, "append", table.schema(), commit_properties=marker)
 
-    def write(self, rows: pa.Table | pa.RecordBatchReader, mode: Any, **options: Any) -> None:
+    def write(self, rows: pa.Table, mode: Any) -> None:
         from deltalake import write_deltalake
 
         self._prepare()
-        write_deltalake(self.folder.as_uri(), rows, mode=mode, target_file_size=_FILE_BYTES, **options)
+        write_deltalake(self.folder.as_uri(), rows, mode=mode, schema_mode="overwrite" if mode == "overwrite" else None)
 
     def delete(self, condition: str) -> None:
         self._prepare()

@@ -4,9 +4,11 @@ A step is a function from the values of a partition to (address, value) pairs. T
 later shuffle. Parcels never outlive a job: stored models are not pickles.
 """
 
+import ctypes
 import gc
 import pickle
 import sys
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
@@ -30,6 +32,8 @@ _SCHEMA = "address int, data binary"
 _CHUNK = 16 * 2**20
 #: The address of every chunk but a value's last.
 _CONTINUED = -1
+#: After a task of this many seconds, the cost of getting its memory back from the system hardly counts.
+_LONG_TASK = 3
 
 
 class Job:
@@ -99,6 +103,7 @@ def _murmur3(value: int) -> int:
 def _run_step(
     step: Shipped, read: Callable[[Any], Any], chunk: int | None, batches: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
+    started = time.perf_counter()
     try:
         with one_blas_thread():
             for address, value in step.get()(read(batches)):
@@ -107,6 +112,15 @@ def _run_step(
         yield from _rows(0, error, chunk)
     deque(batches, maxlen=0)  # Spark reuses a worker only if it has read all of its input
     _spare_libraries_from_collection(len(sys.modules))
+    if time.perf_counter() - started > _LONG_TASK:
+        _return_freed_memory()
+
+
+def _return_freed_memory() -> None:
+    """Spark keeps idle workers, each of which would hold on to the memory of its largest task."""
+    pa.default_memory_pool().release_unused()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 @cache

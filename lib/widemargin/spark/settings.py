@@ -39,13 +39,17 @@ def launch_settings(master: str) -> dict[str, str]:
     }
     if is_local(master):
         settings["spark.driver.memory"] = "4g"  # it also holds the executor's cache
-        settings["spark.driver.extraJavaOptions"] = "-XX:+UseParallelGC"
+        # With a small young generation the heap grows with what is kept, and not with the garbage.
+        settings["spark.driver.extraJavaOptions"] = (
+            f"-XX:+UseParallelGC -XX:MaxNewSize={min(200 * (os.cpu_count() or 2), 1300)}m"
+        )
     return settings
 
 
 def session_settings(master: str) -> dict[str, str]:
     """What can still be set once the JVM runs."""
     settings = {"spark.ui.showConsoleProgress": "false", "spark.log.level": "ERROR", "spark.buffer.size": "1048576"}
+    settings["spark.sql.execution.arrow.maxBytesPerBatch"] = "32m"  # or each task holds 10,000 wide rows several times
     if is_local(master):
         settings |= {
             "spark.ui.enabled": "false",

@@ -27,7 +27,7 @@ from widemargin.spark.versions import COLUMNS, History, Version
 
 CHUNK_BYTES = 1 << 20
 #: A batch holds this many rows at most, which bounds a task's message and a writer's memory.
-_BATCH_ROWS = 32
+_BATCH_ROWS = 16
 _CHUNK = pa.schema({"chunk": pa.int32(), "crc32": pa.int64(), "data": pa.binary()})
 _SCHEMA = pa.schema([*COLUMNS, *_CHUNK])
 # A deletion vector would leave a pruned model's bytes in a live file.
@@ -71,17 +71,14 @@ class Store:
 
     def model(self, record: Version) -> Model:
         with phase("loading the model"):
-            subject, chunks = f"version {record.version} of {record.name}", {}
+            subject, data, sizes = f"version {record.version} of {record.name}", bytearray(record.model_bytes or 0), {}
             for batch in self.table.select(_CHUNK.names, "run_id", record.run_id):
                 for number, checksum, chunk in zip(*batch.filter(batch["chunk"].is_valid()).to_pydict().values()):
-                    if zlib.crc32(chunk or b"") != checksum:
+                    if chunk is None or zlib.crc32(chunk) != checksum:
                         raise FormatError(f"{subject} was altered: the checksum of chunk {number} does not match")
-                    chunks[number] = chunk or b""
-            data = bytearray()
-            for number in sorted(chunks):  # each is freed as it is copied, so a large model is held once
-                data += chunks.pop(number)
-            if len(data) != record.model_bytes:
-                raise FormatError(f"{subject} is incomplete: the store has {len(data)} of {record.model_bytes} bytes")
+                    data[number * CHUNK_BYTES : number * CHUNK_BYTES + len(chunk)], sizes[number] = chunk, len(chunk)
+            if (size := sum(sizes.values())) != record.model_bytes:
+                raise FormatError(f"{subject} is incomplete: the store has {size} of {record.model_bytes} bytes")
             return Model.from_bytes(data)
 
     def commit(self, history: History, record: Version, model: Model | None = None) -> Version:

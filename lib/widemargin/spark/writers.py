@@ -88,7 +88,7 @@ def _write_delta(frame: Frame, location: Location, mode: str) -> None:
     table = DiskTable.at(location) if isinstance(frame, MemoryFrame) and is_plain else None
     # Spark refuses other types than the table's, where delta-rs would cast to them.
     if table and (mode != "append" or table.takes(frame.schema)):
-        table.write(frame.table, mode, schema_mode="overwrite" if mode == "overwrite" else None)
+        table.write(frame.table, mode)
         return
     rows = on_spark(frame)
     options = {"overwriteSchema": True} if mode == "overwrite" else {"mergeSchema": True}
