@@ -39,7 +39,7 @@ class Cluster:
         options = {
             "spark.cores.max": cores,
             "spark.scheduler.minRegisteredResourcesRatio": 1,
-            "spark.driver.memory": "640m",
+            "spark.driver.memory": "512m",
             "spark.executor.memory": "2g",
             "spark.pyspark.python": self.python,
             "spark.ui.enabled": "false",

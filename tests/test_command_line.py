@@ -176,7 +176,7 @@ def test_spark_options_join_ours(tmp_path, monkeypatch):
     submit.prepare(settings, others)
     words = shlex.split(os.environ["PYSPARK_SUBMIT_ARGS"])
     assert rest == ["history", "--name", "m"] and words[-3:] == ["--name", "train", "pyspark-shell"]
-    packages = f"spark.jars.packages=a:b:1,{launch_settings('local')['spark.jars.packages']}"
+    packages = f"spark.jars.packages=a:b:1,{launch_settings()['spark.jars.packages']}"
     assert {"spark.master=local[3]", "spark.driver.memory=9g", "spark.x=1=2", packages} <= set(words)
     assert "spark.secret=x" not in words
 

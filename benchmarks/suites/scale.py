@@ -8,7 +8,7 @@ memory is the peak of its whole Python process, and a job is one of Spark's. Sco
 from two Parquet files, and computes all outputs.
 
 Runs on the cluster submit `train` with `spark-submit.sh` to a standalone cluster on loopback. Its two workers are each
-pinned to one core and do not have the package; the heaps are 640 MB for the driver and 2 GB for an executor. Memory
+pinned to one core and do not have the package; the heaps are 512 MB for the driver and 2 GB for an executor. Memory
 there is the peak resident size of a JVM with its Python processes. The machine's two cores also run the driver.
 """
 
@@ -29,7 +29,7 @@ from benchmarks.harness import Folder, Row, figure, matrix, measure, percent
 from benchmarks.standalone import Cluster, cluster
 from widemargin import spark as on_spark
 from widemargin.algorithms.registry import ESTIMATORS
-from widemargin.core.encoding import encoded_parts
+from widemargin.core.encoding import Encoded
 from widemargin.spark import training
 from widemargin.spark.session import package_archive, session
 from widemargin.spark.store import Store
@@ -72,7 +72,7 @@ def growth(method: str, folder: Folder) -> list[Row]:
                     "fit s": figure(fit.seconds),
                     "jobs": len(spark.sparkContext.statusTracker().getJobIdsForGroup(str(rows))),
                     "driver MB": round(before + fit.peak_mb),
-                    "model MB": figure(sum(map(len, encoded_parts(fit.value))) / 2**20),
+                    "model MB": figure(Encoded(fit.value).size / 2**20),
                 }
             )
             del fit
@@ -148,7 +148,6 @@ def on_cluster(rows: int, runs: list[tuple[str, int]], folder: Folder) -> list[R
 CASES = {
     **{f"growth_{method}": partial(growth, method) for method in SETTINGS},
     "transform": transform,
-    "workers": partial(on_cluster, 2_000_000, [("local", 1), ("local", 2)]),
-    "ten_million_scm": partial(on_cluster, 10_000_000, [("scm", 2)]),
-    "ten_million_local": partial(on_cluster, 10_000_000, [("local", 2)]),
+    "ten_million_scm": partial(on_cluster, 10_000_000, [("scm", 1), ("scm", 2)]),
+    "ten_million_local": partial(on_cluster, 10_000_000, [("local", 1), ("local", 2)]),
 }

@@ -49,6 +49,10 @@ class Machine:
     def evidence(self, X: Matrix) -> np.ndarray:
         return self.outputs(X)[2]
 
+    def for_scoring(self) -> "Machine":
+        """The same outputs, without what is kept only for updates. This is what executors are sent."""
+        return self
+
     def summary(self) -> dict[str, Any]:
         """JSON facts about the fit. ``size`` counts the model's terms, and ``converged`` is always there."""
         raise NotImplementedError

@@ -16,7 +16,7 @@ from widemargin.algorithms.registry import ESTIMATORS, algorithm
 from widemargin.core.blocks import unusable_rows
 from widemargin.core.calibration import Calibration
 from widemargin.core.dataset import BLOCK_VALUES
-from widemargin.core.encoding import decode, encode, encoded_parts, stored
+from widemargin.core.encoding import Encoded, decode, encode, stored
 from widemargin.core.errors import FormatError, InputError
 from widemargin.core.kernels import Kernel
 from widemargin.core.matrices import Matrix, canonical
@@ -150,7 +150,7 @@ class Model:
         draft = Path(f"{os.fspath(path)}.{uuid.uuid4().hex}.tmp")
         try:
             with draft.open("wb") as file:
-                file.writelines(encoded_parts(self))
+                file.writelines(Encoded(self))
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)

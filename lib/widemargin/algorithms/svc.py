@@ -5,7 +5,7 @@ two passes and one round of tasks, and the driver holds the rows. Otherwise it t
 each cycle, and the driver holds the support vectors.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from widemargin.algorithms.contract import Algorithm, Machine, Training
 from widemargin.algorithms.exact.cyclic import learn
 from widemargin.algorithms.exact.margins import Margins
 from widemargin.algorithms.exact.pairs import pair_plan, pair_table, tally
+from widemargin.algorithms.exact.thinning import only_support
 from widemargin.algorithms.params import Params, one_of, param
 from widemargin.core.encoding import stored
 from widemargin.core.errors import InputError
@@ -49,6 +50,9 @@ class PairwiseMachine(Machine):
         votes, total, least = tally(self.margins.values(X), self.pairs, self.n_classes)
         scores = total if self.n_classes == 2 else votes + total / (3 * (np.abs(total) + 1))
         return votes.argmax(axis=1), scores, least
+
+    def for_scoring(self) -> "PairwiseMachine":
+        return replace(self, margins=only_support(self.margins))
 
     def summary(self) -> dict[str, Any]:
         return self.margins.summary()

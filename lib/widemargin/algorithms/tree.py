@@ -5,7 +5,7 @@ pre-extracted support vectors. Passes and driver memory are KernelSVC's.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from widemargin.algorithms.contract import Algorithm, Machine, Training
 from widemargin.algorithms.exact.cyclic import learn
 from widemargin.algorithms.exact.margins import Expansion, Margins, Problem
 from widemargin.algorithms.exact.pool import Plan
+from widemargin.algorithms.exact.thinning import only_support
 from widemargin.algorithms.params import NON_NEGATIVE, Params, one_of, param
 from widemargin.core.encoding import stored
 from widemargin.core.matrices import Matrix
@@ -77,6 +78,9 @@ class TreeMachine(Machine):
         """The tree as indented text."""
         support = [int(np.count_nonzero(self.margins.beta[self.margins.entries(p)])) for p in range(len(self.splits))]
         return class_tree.describe(self.splits, labels, support)
+
+    def for_scoring(self) -> "TreeMachine":
+        return replace(self, margins=only_support(self.margins))
 
     def summary(self) -> dict[str, Any]:
         return self.margins.summary()

@@ -24,7 +24,9 @@ _BURIED = {
     r"No space left on device|Disk quota exceeded": "a disk is full; nothing was half-written, so free space and rerun",
     r"OutOfMemoryError": "Spark ran out of memory: put --driver-memory 8g or --executor-memory 8g before the command",
     r"No module named '(\w+)": "the executors' Python lacks {0}: install it there, or set spark.pyspark.python",
-    r"Py4JNetworkError|ConnectionRefusedError|Answer from Java side is empty": "Spark's JVM has stopped",
+    r"Py4J(Network)?Error|ConnectionRe(fused|set)Error|EOFError|Answer from Java side is empty": (
+        "Spark's JVM has stopped, most likely for lack of memory: put --driver-memory 8g before the command"
+    ),
 }
 _WRAPPER = re.compile("Py4JJavaError|PythonException")
 

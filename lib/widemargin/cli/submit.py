@@ -92,7 +92,7 @@ def submit_to_cluster(settings: dict[str, str], others: list[str], command: list
 def _arguments(settings: dict[str, str], others: list[str]) -> list[str]:
     from widemargin.spark.settings import launch_settings
 
-    merged = (ours := launch_settings(settings.get("spark.master", "local"))) | settings
+    merged = (ours := launch_settings()) | settings
     for key in _LISTS:
         # Whoever names a Delta JAR, or no package at all, brings their own.
         if key in ours and merged[key] and "io.delta:" not in merged[key]:

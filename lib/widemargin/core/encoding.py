@@ -12,7 +12,8 @@ import json
 import math
 import struct
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -45,25 +46,39 @@ def _fields(value: Any) -> dict[str, Any]:
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
 
-def encode(value: Any) -> bytes:
-    return b"".join(encoded_parts(value))
-
-
-def encoded_parts(value: Any) -> list[memoryview]:
+class Encoded:
     """The bytes of JSON scalars, lists, tuples, dicts, arrays, CSR arrays and stored dataclasses, nested in any way.
 
-    The parts are views of the value's arrays, so that a large model can be written without a copy.
+    It yields them in parts that are views of the value's arrays, so that a large model is written without a copy.
     """
-    arrays: list[np.ndarray] = []
-    tree = _flatten(value, arrays)
-    table, chunks = [], []
-    for array in arrays:
-        raw = array.reshape(-1).view(np.uint8).data
-        table.append([array.dtype.str, array.shape, zlib.crc32(raw)])
-        chunks += [raw, memoryview(bytes(-len(raw) % _ALIGNMENT))]
-    header = json.dumps({"format": FORMAT_VERSION, "value": tree, "arrays": table}, separators=(",", ":")).encode()
-    header += b" " * (-len(header) % _ALIGNMENT)
-    return [memoryview(_PREFIX.pack(_MAGIC, len(header), hashlib.sha256(header).digest()) + header), *chunks]
+
+    def __init__(self, value: Any) -> None:
+        arrays: list[np.ndarray] = []
+
+        def opened(item: Any) -> Any:
+            """One dataclass at a time, since the tree of a model with many cells is larger than its arrays."""
+            return {"object": [_names[type(item)], {name: _flatten(v, arrays) for name, v in _fields(item).items()}]}
+
+        dumps = partial(json.dumps, separators=(",", ":"))
+        tree = dumps(_flatten(value, arrays), default=opened)
+        table = dumps(arrays, default=lambda array: [array.dtype.str, array.shape, zlib.crc32(_raw(array))])
+        header = f'{{"format":{FORMAT_VERSION},"value":{tree},"arrays":{table}}}'.encode()
+        header += b" " * (-len(header) % _ALIGNMENT)
+        self._head, self._arrays = _PREFIX.pack(_MAGIC, len(header), hashlib.sha256(header).digest()) + header, arrays
+        self.size = len(self._head) + sum(array.nbytes + -array.nbytes % _ALIGNMENT for array in arrays)
+
+    def __iter__(self) -> Iterator[memoryview]:
+        yield memoryview(self._head)
+        for array in self._arrays:
+            yield from (_raw(array), memoryview(bytes(-array.nbytes % _ALIGNMENT)))
+
+
+def _raw(array: np.ndarray) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data
+
+
+def encode(value: Any) -> bytes:
+    return b"".join(Encoded(value))
 
 
 def decode(data: bytes | bytearray) -> Any:
@@ -91,7 +106,7 @@ def decode(data: bytes | bytearray) -> Any:
 
 
 def _read_arrays(table: list[Any], payload: memoryview) -> list[np.ndarray]:
-    arrays, offset = [], 0
+    arrays, offset, whole = [], 0, np.frombuffer(payload, np.uint8)
     for kind, shape, checksum in table:
         dtype = np.dtype(kind)
         size = dtype.itemsize * math.prod(map(int, shape))
@@ -101,8 +116,8 @@ def _read_arrays(table: list[Any], payload: memoryview) -> list[np.ndarray]:
         raw = payload[offset : offset + size]
         if zlib.crc32(raw) != checksum or any(payload[offset + size : end]):
             raise FormatError("the model was altered: an array's checksum does not match")
-        # Loops would be compiled anew for read-only arrays.
-        arrays.append(np.require(np.frombuffer(raw, dtype).reshape(shape), requirements=["W", "A"]))
+        array = whole[offset : offset + size].view(dtype).reshape(shape)
+        arrays.append(array if array.flags.writeable and array.flags.aligned else array.copy())  # as loops are compiled
         offset = end
     if offset != len(payload):
         raise FormatError("the model was altered: bytes follow its last array")
@@ -126,8 +141,7 @@ def _flatten(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, sparse.csr_array):
         return {"csr": _flatten([value.data, value.indices, value.indptr, list(value.shape)], arrays)}
     if type(value) in _names:
-        fields = {name: _flatten(item, arrays) for name, item in _fields(value).items()}
-        return {"object": [_names[type(value)], fields]}
+        return value
     raise TypeError(f"a {type(value).__name__} cannot be stored in a model")
 
 

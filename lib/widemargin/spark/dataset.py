@@ -34,9 +34,9 @@ _SMALL_BLOCKS = 8
 #: Blocks are spread anew when the busiest task has this many times its share of the rows.
 _SKEW = 1.25
 #: ``solve_groups`` gives a task about this many rows to hold.
-_GROUP_TASK_ROWS = 500_000
+_GROUP_TASK_ROWS = 250_000
 _GROUP_TASK_BYTES = 64 * 2**20
-#: Results may be as large as their rows, so those of more such shares are fetched one share at a time.
+#: Results may be as large as their rows, so those of more such shares are fetched a piece at a time.
 _STREAMED_SHARES = 4
 
 
@@ -116,9 +116,8 @@ class SparkDataset:
         tasks = max(4, -(-shares // blocks.slots)) * blocks.slots
         with Job() as job:
             pieces = job.then(blocks.start_pass(), partial(_scatter, _chain(*self._transforms), route, tasks))
-            if shares < _STREAMED_SHARES:
-                return dict(job.collect(deliver(pieces, tasks), partial(_solve, solve)))
-            return dict(job.stream(job.then(deliver(pieces, tasks), partial(_solve, solve)), shares))
+            fetch = job.collect if shares <= _STREAMED_SHARES else job.stream
+            return dict(fetch(deliver(pieces, tasks), partial(_solve, solve)))
 
 
 @contextmanager

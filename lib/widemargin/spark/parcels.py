@@ -12,11 +12,13 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
-from itertools import count, repeat
+from itertools import accumulate, count, groupby
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pyspark import StorageLevel
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -30,6 +32,8 @@ Step = Callable[[Iterator[Any]], Iterable[tuple[int, Any]]]
 _SCHEMA = "address int, data binary"
 #: A collected value is cut into rows of this size, which fit a Connect message.
 _CHUNK = 16 * 2**20
+#: Large results come to the driver about this many bytes at a time.
+_WAVE = 64 * 2**20
 #: The address of every chunk but a value's last.
 _CONTINUED = -1
 #: After a task of this many seconds, the cost of getting its memory back from the system hardly counts.
@@ -61,10 +65,22 @@ class Job:
         table = self._apply(frame, step, _unpack if packed else iter, _CHUNK).toArrow()
         return list(_unpack(table.to_batches()))
 
-    def stream(self, parcels: DataFrame, partitions: int) -> Iterator[Any]:
-        """The values, fetched a partition at a time, so that they need not fit in the driver's JVM."""
-        chunks = self._apply(deliver(parcels, partitions), lambda values: zip(repeat(0), values), _unpack, _CHUNK)
-        return _values(chunks.toLocalIterator())
+    def stream(self, parcels: DataFrame, step: Step) -> Iterator[Any]:
+        """As ``collect``, for values that may not fit in the driver's JVM or under its limit on results."""
+        results = self._apply(parcels, step, _unpack, _CHUNK).withColumn("task", F.spark_partition_id())
+        try:
+            results.persist(StorageLevel.DISK_ONLY)
+        except PySparkException:  # serverless platforms have no cache
+            yield from _unpack(results.toArrow().to_batches())
+            return
+        try:
+            sizes = results.groupBy("task").agg(F.sum(F.length("data"))).orderBy("task").collect()
+            ends = accumulate(size for _, size in sizes)
+            for _, wave in groupby(zip(sizes, ends), lambda entry: entry[1] // _WAVE):
+                tasks = [task for (task, _), _ in wave]
+                yield from _unpack(results.where(F.col("task").isin(tasks)).toArrow().to_batches())
+        finally:
+            results.unpersist()
 
     def _apply(self, frame: DataFrame, step: Step, read: Callable[[Any], Any], chunk: int | None) -> DataFrame:
         self._shipped.append(ship(frame.sparkSession, step))
@@ -142,14 +158,9 @@ def _rows(address: int, value: Any, chunk: int | None) -> Iterator[pa.RecordBatc
 
 
 def _unpack(batches: Iterable[pa.RecordBatch]) -> Iterator[Any]:
-    cells = (cell for batch in batches for cell in zip(batch["address"].to_pylist(), batch["data"]))
-    return _values((address, data.as_buffer()) for address, data in cells)
-
-
-def _values(rows: Iterable[tuple[int, Any]]) -> Iterator[Any]:
     chunks = []
-    for address, data in rows:
-        chunks.append(data)
+    for address, data in (row for batch in batches for row in zip(batch["address"].to_pylist(), batch["data"])):
+        chunks.append(data.as_buffer())
         if address != _CONTINUED:
             value = pickle.loads(chunks[0] if len(chunks) == 1 else b"".join(chunks))
             chunks.clear()

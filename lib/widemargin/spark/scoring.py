@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -49,10 +50,10 @@ def score(
     wanted = dict(zip(OUTPUTS, OUTPUTS)) if outputs is None else outputs
     fields = [field for field in available if field.name in wanted]
     _require_new(frame, [wanted[field.name] for field in fields])
-    compute = partial(score_table, model, [field.name for field in fields], on_invalid, unread=unread)
+    names = [field.name for field in fields]
     stored_as_other = (model.layout.label_type or "").startswith(("date", "decimal", "timestamp"))
     if isinstance(frame, MemoryFrame) and not (vectors or stored_as_other):
-        for field, values in zip(fields, compute(frame.table).columns):
+        for field, values in zip(fields, score_table(model, names, on_invalid, frame.table, unread).columns):
             frame = frame.appended(wanted[field.name], values)
         return frame
 
@@ -61,6 +62,9 @@ def score(
             return F.when(value.isNotNull(), array_to_vector(value))
         return value.cast(model.layout.label_type) if field.name == "predictedLabel" and stored_as_other else value
 
+    compute = partial(
+        score_table, replace(model, machine=model.machine.for_scoring()), names, on_invalid, unread=unread
+    )
     extended, result = _with_struct(on_spark(frame), [*model.layout.names, *filter(None, [unread])], compute, fields)
     added = {wanted[field.name]: finish(field, column(result)[field.name]) for field in fields}
     return extended.withColumns(added).drop(result)

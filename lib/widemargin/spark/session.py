@@ -109,7 +109,7 @@ def _launch(given: dict[str, str]) -> Any:
         raise WidemarginError(
             f"Spark needs Java, and none is {'in JAVA_HOME' if home else 'on the PATH'}: {_JAVA_REMEDY}"
         )
-    settings = launch_settings(given.get("spark.master", "local")) | given
+    settings = launch_settings() | given
     conf = SparkConf(loadDefaults=False).setAll(list(settings.items()))
     path = os.environ.get("WIDEMARGIN_SPARK_LOG")
     with open(path, "w+b") if path else tempfile.TemporaryFile() as output:

@@ -29,21 +29,18 @@ def delta_package() -> str:
     return f"io.delta:delta-spark{built_for}_2.13:{delta}"
 
 
-def launch_settings(master: str) -> dict[str, str]:
+def launch_settings() -> dict[str, str]:
     """What must be given when the JVM starts: with ``--conf``, under spark-submit."""
-    settings = {
+    return {
         "spark.jars.packages": delta_package(),
         "spark.jars.excludes": ",".join(_EXCLUDED_JARS),
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+        # With a small young generation the heap grows with what is kept, and not with the garbage. And if a thread that
+        # fetches results dies for lack of memory, Spark waits for it for ever.
+        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:NewRatio=8 -XX:+ExitOnOutOfMemoryError",
+        "spark.driver.memory": "4g",  # with a local master it also holds the executor's cache
     }
-    if is_local(master):
-        settings["spark.driver.memory"] = "4g"  # it also holds the executor's cache
-        # With a small young generation the heap grows with what is kept, and not with the garbage.
-        settings["spark.driver.extraJavaOptions"] = (
-            f"-XX:+UseParallelGC -XX:MaxNewSize={min(200 * (os.cpu_count() or 2), 1300)}m"
-        )
-    return settings
 
 
 def session_settings(master: str) -> dict[str, str]:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from widemargin.algorithms.model import Model
-from widemargin.core.encoding import encoded_parts
+from widemargin.core.encoding import Encoded
 from widemargin.core.errors import FormatError, InputError
 from widemargin.core.progress import phase
 from widemargin.spark.commits import append_once, locked
@@ -90,15 +90,17 @@ class Store:
             If another run has. Then nothing is stored.
         """
         check_delta_place(self.location, "store")
-        parts = [] if model is None else encoded_parts(model)
-        record = replace(record, model_bytes=sum(map(len, parts)) or None)
+        encoded = None if model is None else Encoded(model)
+        record = replace(record, model_bytes=encoded.size if encoded else None)
 
         def runs_since(generation: int) -> list[str]:
             found = self._records(["run_id", "generation"], record.name)
             return [row["run_id"] for row in found if row["generation"] > generation]
 
         def append(generation: int) -> None:
-            rows = pa.RecordBatchReader.from_batches(_SCHEMA, _batches(replace(record, generation=generation), parts))
+            rows = pa.RecordBatchReader.from_batches(
+                _SCHEMA, _batches(replace(record, generation=generation), encoded or ())
+            )
             self.table.append(rows, f"widemargin model {record.name}", generation, _PROPERTIES)
 
         with phase("storing"), locked(self.location):

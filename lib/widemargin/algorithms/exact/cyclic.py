@@ -14,7 +14,7 @@ import numpy as np
 from widemargin.algorithms.contract import Training
 from widemargin.algorithms.exact.margins import Margins
 from widemargin.algorithms.exact.pool import BAND, Plan, solve_pool
-from widemargin.algorithms.exact.thinning import only_needed, thinned
+from widemargin.algorithms.exact.thinning import only_needed, thinned, without_band
 from widemargin.algorithms.params import Params
 from widemargin.core.blocks import Block, join
 from widemargin.core.errors import BudgetError
@@ -75,7 +75,7 @@ def _cycle(training: Training, plan: Plan, params: Params, budget: _Budget, marg
         left = budget.left(capacity)
         margins = solve_pool(training.kernel, new, plan, params, left, margins, training.data.run, recheck=True)
         if len(margins.rows) > 0.7 * capacity:
-            margins = _without_band(margins)
+            margins = without_band(margins)
         margins = only_needed(margins, earlier)
         plan = Plan(plan.problems, range(len(plan.problems)))
         counted = np.intersect1d(np.concatenate([counted, new.identity]), margins.rows.identity)
@@ -112,14 +112,6 @@ def _with_cover(
         margins = solve_pool(training.kernel, near, plan, params, 0, margins, training.data.run)
     others = others.take(~np.isin(others.identity, margins.rows.identity))
     return thinned(replace(margins, rows=join([margins.rows, others])), cover)
-
-
-def _without_band(margins: Margins) -> Margins:
-    kept = margins.beta != 0
-    starts = np.append(0, np.cumsum(kept))[margins.starts]
-    return replace(
-        margins, starts=starts, members=margins.members[kept], beta=margins.beta[kept], residual=margins.residual[kept]
-    )
 
 
 def _scan(margins: Margins, counted: np.ndarray, tol: float, block: Block) -> tuple[Block, Block, int]:

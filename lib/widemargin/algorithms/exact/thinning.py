@@ -42,6 +42,19 @@ def only_needed(margins: Margins, also: np.ndarray) -> Margins:
     return _keeping(margins, kept)
 
 
+def without_band(margins: Margins) -> Margins:
+    """With only their support vectors as the problems' members."""
+    kept = margins.beta != 0
+    starts = np.append(0, np.cumsum(kept))[margins.starts]
+    return replace(
+        margins, starts=starts, members=margins.members[kept], beta=margins.beta[kept], residual=margins.residual[kept]
+    )
+
+
+def only_support(margins: Margins) -> Margins:
+    return only_needed(without_band(margins), np.empty(0, np.uint64))
+
+
 def _keeping(margins: Margins, kept: np.ndarray) -> Margins:
     if kept.all():
         return margins

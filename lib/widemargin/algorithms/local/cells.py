@@ -9,7 +9,7 @@ from widemargin.algorithms.exact.cyclic import carried
 from widemargin.algorithms.exact.margins import Margins
 from widemargin.algorithms.exact.pairs import pair_plan, pair_table, tally
 from widemargin.algorithms.exact.pool import solve_pool
-from widemargin.algorithms.exact.thinning import thinned
+from widemargin.algorithms.exact.thinning import thinned, without_band
 from widemargin.algorithms.local.charts import Chart
 from widemargin.algorithms.local.regions import Node, divide
 from widemargin.algorithms.params import Params, integer, number, param, penalty
@@ -80,6 +80,7 @@ class Grower:
     kernel: Kernel
     params: LocalParams
     sharpness: float | None = None  # if set, a cell's gamma is this over the total variance of its rows
+    is_lean: bool = False  # whether cells drop the rows just outside their margins, which only updates use
 
     def grow(self, rows: Block, overlap_share: float = 1.0) -> Node:
         params = self.params
@@ -111,4 +112,5 @@ class Grower:
     def _solved(self, kernel: Kernel, chart: Chart, new: Block, old: Margins | None, known: list[int]) -> Cell:
         classes, budget = sorted({*np.unique(new.y).tolist(), *known}), self.params.memory_mb * 2**19 / core_count()
         margins = solve_pool(kernel, replace(new, X=chart(new.X)), pair_plan(classes, old), self.params, budget, old)
-        return Cell(thinned(margins, _COVER), chart.origin, classes, len(margins.rows), columns=chart.columns)
+        kept = thinned(without_band(margins) if self.is_lean else margins, _COVER)
+        return Cell(kept, chart.origin, classes, len(margins.rows), columns=chart.columns)

@@ -42,6 +42,9 @@ class ClusterMachine(Machine):
     def scores(self, X: Matrix) -> np.ndarray:
         return _by_class(self.basis.values(X, self.weights))
 
+    def for_scoring(self) -> "ClusterMachine":
+        return replace(self, kept=None)
+
     def summary(self) -> dict[str, Any]:
         kept = 0 if self.kept is None else len(self.kept)
         return {"size": len(self.basis), "kept_rows": kept, "steps": self.steps, "converged": self.converged}

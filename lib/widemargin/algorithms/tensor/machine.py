@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -47,6 +47,10 @@ class TensorMachine(Machine):
 
     def outputs(self, X: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self.head.outputs(self.encoder(X))
+
+    def for_scoring(self) -> "TensorMachine":
+        kept = replace(self.kept, rows=self.kept.rows.take(slice(0)))
+        return replace(self, head=cast(Head, self.head.for_scoring()), kept=kept)
 
     def summary(self) -> dict[str, Any]:
         facts = self.head.summary() | {"shape": list(self.factors.shape), "rank": self.factors.rank}
