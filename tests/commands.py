@@ -6,8 +6,10 @@ import json
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from widemargin.cli.main import main
+from widemargin.spark import disk_source, readers, session
 
 
 def call(*arguments, **options):
@@ -34,6 +36,15 @@ def refused(*arguments, code=2, **options):
     assert (found, out) == (code, ""), err
     assert "Traceback" not in err and err.splitlines()[-1].startswith("widemargin: ")
     return err.splitlines()[-1]
+
+
+@contextlib.contextmanager
+def spark_not_asked_for():
+    """As in a new process. The tests' own session would otherwise count as asking."""
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (readers, session, disk_source):
+            patch.setattr(module, "is_asked_for", lambda: False)
+        yield
 
 
 def night(number, rows=30, labels=("ant", "bee")):

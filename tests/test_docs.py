@@ -1,11 +1,15 @@
 """The manual's examples run, its links lead somewhere, and its reference page is current."""
 
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
 from scripts.parameters_page import page
+from tests.commands import night, run
+from widemargin.cli import submit
+from widemargin.cli.jobs import parse
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -21,6 +25,26 @@ def test_examples_run(path, tmp_path, monkeypatch, request):
     names = {"spark": request.getfixturevalue("spark")} if "spark" in code else {}
     monkeypatch.chdir(tmp_path)
     exec(compile(code, path.name, "exec"), names)
+
+
+def command_lines(path):
+    text = re.sub(r"\\\n", "", path.read_text())
+    lines = re.findall(r"^ *(?:widemargin|\./spark-submit\.sh) ([-a-z].*)", text, re.MULTILINE)
+    return [submit.split(shlex.split(line, comments=True))[2] for line in lines if " --" in line]
+
+
+def test_every_command_line_parses(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("job.toml").write_text((ROOT / "conf" / "example.toml").read_text())
+    jobs = [parse(name, arguments) for path in PAGES for name, *arguments in command_lines(path)]
+    assert len(jobs) > 15
+
+
+def test_the_first_commands_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    night(0).rename(columns={"label": "outcome"}).to_csv("customers.csv", index=False)
+    night(1).to_csv("new.csv", index=False)
+    assert [run(*words)["rows"] for words in command_lines(ROOT / "README.md")] == [30, 30]
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)

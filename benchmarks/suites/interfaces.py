@@ -6,9 +6,9 @@ C=10 and otherwise their defaults, so a fit includes the choice of scaling, and 
 search. A cell gives the seconds to fit, to predict a quarter as many rows, and to update with 1% more.
 
 pyspark.ml runs on a warm `local[2]` session with cached rows. A command is a whole process: `train` and `predict` on
-Parquet files, which start no Spark, and `update` on a Delta table, which does. The peer is the faster to fit of
-scikit-learn's SVC and scikit-learn-intelex's. Its update is a refit, and its commands are scripts that read the same
-files.
+Parquet files, and `update` on a Delta table, all of which [do without Spark](commands.md#when-spark-starts) if they
+can. The peer is the faster to fit of scikit-learn's SVC and scikit-learn-intelex's. Its update is a refit, and its
+commands are scripts that read the same files.
 """
 
 import subprocess

@@ -3,11 +3,12 @@
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import pyarrow as pa
 import pytest
 
-from tests.commands import night, refused, run
+from tests.commands import night, refused, run, spark_not_asked_for
 from widemargin.core.errors import ConflictError
 from widemargin.spark import lifecycle
 from widemargin.spark.delta_table import DeltaTable
@@ -42,7 +43,14 @@ class Nightly:
         return result
 
 
-def test_reruns_missed_nights_rollback_and_rescan(spark, tmp_path):
+@pytest.fixture(params=["Spark", "memory"])
+def engine(request):
+    """Without Spark being asked for, it still looks into every night that is more than appends."""
+    with spark_not_asked_for() if request.param == "memory" else nullcontext():
+        yield
+
+
+def test_reruns_missed_nights_rollback_and_rescan(spark, tmp_path, engine):
     job = Nightly(spark, tmp_path, feed=False)
     assert job.update("none", 0)["version"] == 1
     for rows in (night(1), night(2, labels=("ant",)), night(3, labels=("cat",))):
@@ -64,7 +72,7 @@ def test_reruns_missed_nights_rollback_and_rescan(spark, tmp_path):
     assert job.store.load("m")[1].labels.tolist() == ["ant", "bee", "cat"]  # indices never change
 
 
-def test_each_source_event(spark, tmp_path):
+def test_each_source_event(spark, tmp_path, engine):
     job = Nightly(spark, tmp_path, feed=True)
     spark.createDataFrame(night(1)).createOrReplaceTempView("tonight")
     job.sql("MERGE INTO TABLE_ t USING tonight n ON t.id = n.id WHEN NOT MATCHED THEN INSERT *")

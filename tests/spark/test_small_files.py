@@ -4,29 +4,27 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import contextmanager
 from datetime import UTC, date, datetime
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-import pytest
 from pyspark.ml.linalg import Vectors
 
-from tests.commands import night, refused, run
-from widemargin.spark import file_frames, readers, session
+from tests.commands import night, refused, run, spark_not_asked_for
+from widemargin.spark import file_frames, readers
 from widemargin.spark.memory_frame import MemoryFrame
 from widemargin.spark.store import Store
 
 
-@contextmanager
-def spark_not_asked_for():
-    """As in a new process. The tests' own session would otherwise count as asking."""
-    with pytest.MonkeyPatch.context() as patch:
-        for module in (readers, session):
-            patch.setattr(module, "is_asked_for", lambda: False)
-        yield
+def without_java(folder, *commands):
+    """The last result of commands in a new process, in which Spark cannot start."""
+    code = f"from widemargin.cli.main import main; assert not any(map(main, {commands}))"
+    environment = os.environ | {"JAVA_HOME": str(folder)}
+    done = subprocess.run([sys.executable, "-c", code], cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def awkward(rows=60):
@@ -44,12 +42,8 @@ def test_the_commands_need_no_java(tmp_path):
     lines = ["train --input a.csv --validation a.csv"] * 2 + ["evaluate --input a.csv", "report --output a.html"]
     lines += [f"predict --input a.csv --output {name}" for name in ("scored", "b.csv", "b.parquet", "b.jsonl.gz")]
     lines += ["predict --input a.csv --output scored --mode append", "rollback --to 1", "prune --keep 0", "history"]
-    commands = [f"{line} --store s --name m".split() for line in lines]
-    code = f"from widemargin.cli.main import main; assert not any(map(main, {commands}))"
-    environment = os.environ | {"JAVA_HOME": str(tmp_path)}
-    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert [version["version"] for version in json.loads(done.stdout.splitlines()[-1])["versions"]] == [1]
+    history = without_java(tmp_path, *(f"{line} --store s --name m".split() for line in lines))
+    assert [version["version"] for version in history["versions"]] == [1]
 
 
 def test_both_engines_learn_and_write_the_same(spark, tmp_path):
@@ -124,3 +118,23 @@ def test_the_limit_counts_values_and_not_compressed_bytes(spark, tmp_path, monke
     monkeypatch.setattr(file_frames, "LOADED_VALUES", 50_000)
     with spark_not_asked_for():
         assert source.stat().st_size < 2000 and not isinstance(readers.read(str(source)).frame, MemoryFrame)
+
+
+def test_a_small_night_needs_no_java_and_gives_the_model_of_spark(spark, tmp_path):
+    def append(rows):
+        frame = spark.createDataFrame(pa.table(dict(rows.rename(columns={"=note": "note"}).items())))
+        frame.write.format("delta").partitionBy("note").mode("append").save(table)
+
+    table, store, rows = str(tmp_path / "the rows (1)"), ["--store", str(tmp_path / "models")], awkward(90)
+    append(rows[:60])
+    run("train", *store, name="spark", input=table, algorithm="svc")
+    without_java(tmp_path, ["train", *store, "--name=memory", "--input", table, "--algorithm=svc"])
+    append(rows[60:80])
+    append(rows[80:])
+    run("update", *store, name="spark")
+    assert without_java(tmp_path, *[["update", *store, "--name=memory"]] * 2)["action"] == "none"
+    (first, expected), (second, model) = (Store(spark, store[1]).load(name) for name in ("spark", "memory"))
+    for fact in ("source_id", "source_version", "source_rows", "new_rows", "drift_accuracy"):
+        assert getattr(first, fact) == getattr(second, fact)
+    X = np.random.default_rng(0).normal(size=(9, model.layout.width))
+    assert model.layout == expected.layout and np.allclose(model.scores(X), expected.scores(X), atol=1e-3)

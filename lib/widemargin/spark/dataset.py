@@ -32,7 +32,7 @@ _FAN_IN = 4
 #: A partition's first blocks are single Arrow batches, so that a small table has enough blocks for every core.
 _SMALL_BLOCKS = 8
 #: Blocks are spread anew when the busiest task has this many times its share of the rows.
-_SKEW = 1.25
+_SKEW = 1.15
 #: ``solve_groups`` gives a task about this many rows to hold.
 _GROUP_TASK_ROWS = 250_000
 _GROUP_TASK_BYTES = 64 * 2**20

@@ -14,7 +14,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pyarrow import fs
+from pyarrow import dataset, fs
 from pyspark.sql.types import StructType
 
 from widemargin.spark.locations import Location, has_delta_log
@@ -28,7 +28,7 @@ class DiskTable:
     folder: Path
 
     @classmethod
-    def at(cls, location: Location) -> "DiskTable | None":
+    def at(cls, location: Location, to_write: bool = True) -> "DiskTable | None":
         """None for a table that only Spark can serve: one that is elsewhere, or has features beyond the plainest."""
         if location.local is None or "DATABRICKS_RUNTIME_VERSION" in os.environ or not find_spec("deltalake"):
             return None
@@ -36,24 +36,26 @@ class DiskTable:
 
         table = cls(location, location.local)
         try:
-            is_plain = not has_delta_log(table.folder) or table._open().protocol().min_writer_version <= 2
+            protocol = table.open().protocol() if has_delta_log(table.folder) else None
         except (DeltaError, OSError):
             return None
+        is_plain = protocol is None or (
+            protocol.min_writer_version <= 2 if to_write else protocol.min_reader_version == 1
+        )
         return table if is_plain else None
 
     def columns(self) -> list[str] | None:
-        return [field.name for field in self._open().schema().fields] if has_delta_log(self.folder) else None
+        return [field.name for field in self.open().schema().fields] if has_delta_log(self.folder) else None
 
     def takes(self, schema: StructType) -> bool:
         """Whether the table has just these columns and types, or has yet to be made."""
         if not has_delta_log(self.folder):
             return True
-        return StructType.fromJson(json.loads(self._open().schema().to_json())).simpleString() == schema.simpleString()
+        return StructType.fromJson(json.loads(self.open().schema().to_json())).simpleString() == schema.simpleString()
 
     def select(self, columns: Sequence[str], key: str, value: str | None) -> Iterator[pa.RecordBatch]:
-        files = self._open().to_pyarrow_dataset(filesystem=fs.SubTreeFileSystem(str(self.folder), fs.LocalFileSystem()))
         chosen = pc.field(key).is_valid() if value is None else pc.field(key) == value
-        return files.to_batches(list(columns), chosen, batch_readahead=1, fragment_readahead=1)
+        return self.files(self.open()).to_batches(list(columns), chosen, batch_readahead=1, fragment_readahead=1)
 
     def append(self, rows: pa.RecordBatchReader, writer: str, generation: int, properties: Mapping[str, str]) -> None:
         """One file for each batch. We write them ourselves, since delta-rs would hold several copies of all."""
@@ -63,7 +65,7 @@ class DiskTable:
         self._prepare()
         if not has_delta_log(self.folder):
             DeltaTable.create(self.folder.as_uri(), rows.schema, configuration=properties)
-        if ((table := self._open()).transaction_version(writer) or 0) >= generation:
+        if ((table := self.open()).transaction_version(writer) or 0) >= generation:
             return
         added = []
         with ExitStack() as undo:
@@ -88,16 +90,21 @@ class DiskTable:
 
     def delete(self, condition: str) -> None:
         self._prepare()
-        self._open().delete(condition)
+        self.open().delete(condition)
 
     def vacuum(self, erase: bool) -> None:
         self._prepare()
-        self._open().vacuum(0 if erase else None, dry_run=False, enforce_retention_duration=not erase, full=True)
+        self.open().vacuum(0 if erase else None, dry_run=False, enforce_retention_duration=not erase, full=True)
 
-    def _open(self) -> Any:
+    def open(self, version: int | None = None) -> Any:
         import deltalake
 
-        return deltalake.DeltaTable(self.folder.as_uri())
+        return deltalake.DeltaTable(self.folder.as_uri(), version)
+
+    def files(self, opened: Any) -> dataset.FileSystemDataset:
+        disk = fs.SubTreeFileSystem(str(self.folder), fs.LocalFileSystem())
+        options = dataset.ParquetReadOptions(coerce_int96_timestamp_unit="us")
+        return opened.to_pyarrow_dataset(filesystem=disk, parquet_read_options=options)
 
     def _prepare(self) -> None:
         log = self.folder / "_delta_log"

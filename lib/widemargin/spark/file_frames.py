@@ -18,6 +18,7 @@ from widemargin.core.errors import InputError
 from widemargin.core.threads import parallel_map
 from widemargin.files.listing import File, is_data, list_files
 from widemargin.spark.locations import Location
+from widemargin.spark.memory_frame import LOADED_VALUES
 from widemargin.spark.parcels import Job
 from widemargin.spark.session import scratch_folder, session
 from widemargin.spark.settings import is_local
@@ -27,8 +28,6 @@ R = TypeVar("R")
 
 #: Up to this size, reading on the driver is quicker than starting tasks, and finds faults before Spark starts.
 _DRIVER_BYTES = 64 << 20
-#: Up to this many values, 800 MB as doubles, are worked on in memory unless the user asks for Spark.
-LOADED_VALUES = 100_000_000
 #: Spark hands over a file that is not on a local disk as one value.
 _REMOTE_LIMIT = 2**31 - 2**20
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from pyspark.sql import DataFrame
 
 from widemargin.algorithms.evaluation import Evaluation
 from widemargin.algorithms.model import Model
@@ -15,7 +16,7 @@ from widemargin.core.progress import log, phase
 from widemargin.core.survey import SAMPLE_VALUES
 from widemargin.files.options import ReadOptions
 from widemargin.spark import training
-from widemargin.spark.changes import Changes, changes_since
+from widemargin.spark.changes import Changes, changes_since, small_appends
 from widemargin.spark.evaluation import evaluate
 from widemargin.spark.frames import collected
 from widemargin.spark.memory_frame import Frame, MemoryFrame
@@ -98,9 +99,12 @@ def update(
             f"{name} was trained on {live.source} ({live.source_format}), and only a Delta table tells which rows are "
             "new: ingest the files into one, and name it with --follow"
         )
-    source = read(table or str(live.source), options=ReadOptions(format="delta"))
     with phase("looking for changes"):
-        changes = changes_since(live, source)
+        if not (table or rescan or refit or settings) and (usual := small_appends(live)):
+            source, changes = usual
+        else:
+            source = read(table or str(live.source), options=ReadOptions(format="delta"))
+            changes = changes_since(live, source)
     if not (changes.count or changes.refit or rescan or refit or settings):
         return Outcome(live, 0, "none")
 
@@ -112,7 +116,7 @@ def update(
     wanted = wanted_by(old.layout, labelled=True)
     wanted = replace(wanted, required=[*wanted.required, *filter(None, [old.layout.weight])])
     added = None if changes.added is None else matched(changes.added, wanted, source.location)
-    if added is not None and changes.count <= _fitting_driver(old, _SMALL_NIGHT):
+    if isinstance(added, DataFrame) and changes.count <= _fitting_driver(old, _SMALL_NIGHT):
         added = collected(added, old.layout.training_names)
     record = _with_drift(Version(name, "update", parent_version=live.version, reason=reason), old, added)
     if reason or rescan:

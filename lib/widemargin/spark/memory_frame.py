@@ -13,6 +13,9 @@ from pyspark.sql.pandas.types import from_arrow_type
 from widemargin.spark.locations import Location
 from widemargin.spark.session import scratch_folder, session
 
+#: Up to this many values, 800 MB as doubles, are worked on in memory unless the user asks for Spark.
+LOADED_VALUES = 100_000_000
+
 
 @dataclass(frozen=True)
 class MemoryFrame:

@@ -27,7 +27,7 @@ from widemargin.tables.census import kind_of
 #: The key under which Spark keeps its own schema in a file, with Vectors and the columns' metadata.
 SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 #: The driver reads the footers of this many local files at most.
-_INSPECTED = 1_000
+MOST_FOOTERS = 1_000
 _WIDER = {
     pa.uint8(): pa.int16(),
     pa.uint16(): pa.int32(),
@@ -45,7 +45,7 @@ def read_parquet(files: Files, wanted: Wanted) -> Frame:
     location = files.location
     is_keyed = "=" in files.files[0].path.removeprefix(location.text) and not re.search(r"[*?]", location.text)
     base = location.text if is_keyed else None
-    footers = [_footer(file) for file in files.files[:_INSPECTED]] if location.is_plain_path else []
+    footers = [_footer(file) for file in files.files[:MOST_FOOTERS]] if location.is_plain_path else []
     schemas, keys = [schema for schema, _ in footers], pa.schema([])
     if schemas and base:
         found = dataset.dataset([file.path for file in files.files], partitioning="hive", partition_base_dir=base)
@@ -75,13 +75,16 @@ def read_parquet(files: Files, wanted: Wanted) -> Frame:
     return frame.withColumns({name: F.lit(None).cast(kind) for name, kind in absent.items()})
 
 
+def values_in(footer: pq.FileMetaData) -> int:
+    """About how many doubles would take the space of a file's rows."""
+    chunks = [footer.row_group(at).column(j) for at in range(footer.num_row_groups) for j in range(footer.num_columns)]
+    return sum(max(chunk.num_values, chunk.total_uncompressed_size // 8) for chunk in chunks)
+
+
 def _footer(file: File) -> tuple[pa.Schema, int]:
-    """The schema, and about how many doubles would take the space of the rows."""
     try:
         opened = pq.ParquetFile(file.path, coerce_int96_timestamp_unit="us")
-        groups = map(opened.metadata.row_group, range(opened.num_row_groups))
-        chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
-        return opened.schema_arrow, sum(max(chunk.num_values, chunk.total_uncompressed_size // 8) for chunk in chunks)
+        return opened.schema_arrow, values_in(opened.metadata)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{file.path} cannot be read as Parquet: {error}") from error
 

@@ -21,6 +21,7 @@ from widemargin.files.listing import one_format, sniffed_format
 from widemargin.files.options import ReadOptions
 from widemargin.files.plan import make_plan
 from widemargin.spark.delta_table import DeltaTable
+from widemargin.spark.disk_source import Snapshot
 from widemargin.spark.file_frames import Files
 from widemargin.spark.locations import Location, has_delta_log, locate
 from widemargin.spark.memory_frame import Frame, MemoryFrame, with_constant
@@ -113,6 +114,8 @@ def read(where: str, wanted: Wanted | None = None, options: ReadOptions | None =
 
 
 def read_delta(location: Location) -> Source:
+    if (snapshot := Snapshot.of(location)) and (rows := snapshot.rows()):
+        return Source(rows, location, "delta", snapshot.identity, snapshot.version)
     table = DeltaTable(session(), location)
     identity, version = table.identity(), table.commits(1)[0].version
     return Source(table.read(versionAsOf=version), location, "delta", identity, version)
