@@ -136,3 +136,16 @@ def test_the_tree_prints_every_label_once():
     lines = TreeSVC().fit(X, np.array(["ash", "elm", "oak"])[y]).describe().splitlines()
     assert lines[0].startswith("[3 classes, ")
     assert sorted(line.split()[-1] for line in lines if "[" not in line) == ["ash", "elm", "oak"]
+
+
+@pytest.mark.parametrize("C", [1, 1e5])
+def test_many_small_pairs_solved_in_batches_are_libsvms(C):
+    """At the large C, float32 will not do and the pairs go on one by one."""
+    X, y = make_blobs(1500, 5, centers=40, cluster_std=2.5, random_state=0)
+    settings = {"C": C, "gamma": 0.02, "tol": 1e-4, "decision_function_shape": "ovo"}
+    model = KernelSVC(scaling="none", **settings)
+    for rows in (slice(1200), slice(1200, 1500)):  # so few of each class that an update drops none
+        expected = SVC(**settings).fit(X[: rows.stop], y[: rows.stop]).decision_function(X[:200])
+        np.testing.assert_allclose(
+            model.partial_fit(X[rows], y[rows]).decision_function(X[:200]), expected, atol=0.02, rtol=0.01
+        )

@@ -156,3 +156,63 @@ def complete_block(block: np.ndarray, slots: np.ndarray, missing: np.ndarray, am
                 row[t] = block[t, missing[a]]
         for b in range(len(missing)):
             row[missing[b]] = among_missing[a, b]
+
+
+@jit
+def make_feasible(beta: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> None:
+    """Clip to the box, then shrink the heavier side until the sum is zero."""
+    positive = negative = 0.0
+    for t in range(len(beta)):
+        beta[t] = min(max(beta[t], lower[t]), upper[t])
+        positive, negative = positive + max(beta[t], 0.0), negative + max(-beta[t], 0.0)
+    if abs(positive - negative) > 1e-10 * (positive + negative):
+        for t in range(len(beta)):
+            if (beta[t] > 0) == (positive > negative):
+                beta[t] *= min(positive, negative) / max(positive, negative)
+
+
+@jit
+def assess(state: np.ndarray, y: np.ndarray) -> tuple[float, float, float]:
+    """The bias, the objective and the gap."""
+    high, low, total, free, objective = -np.inf, np.inf, 0.0, 0, 0.0
+    for t in range(len(y)):
+        beta, residual = state[0, t], state[1, t]
+        may_rise, may_fall = beta < state[3, t], beta > state[2, t]
+        high, low = max(high, residual) if may_rise else high, min(low, residual) if may_fall else low
+        if may_rise and may_fall:
+            total, free = total + residual, free + 1
+        objective -= beta * (y[t] + residual) / 2
+    if free == 0:  # the middle of the interval, or its one finite end
+        total = (high if high > -np.inf else 0.0) + (low if low < np.inf else 0.0)
+        free = max(1, int(high > -np.inf) + int(low < np.inf))
+    return total / free, objective, max(0.0, high - low)
+
+
+@jit
+def solve_each(
+    K: np.ndarray, edges: np.ndarray, members: np.ndarray, states: np.ndarray, tol: float, max_steps: int
+) -> np.ndarray:
+    """Solve problems on rows of K, each as one block. The residuals in ``states`` start as the labels.
+
+    Returns each problem's bias, objective, gap, steps and squared norm of beta.
+    """
+    facts = np.empty((len(edges) - 1, 5))
+    for p in range(len(facts)):
+        first, size = edges[p], edges[p + 1] - edges[p]
+        own, block, state = members[first : first + size], np.empty((size, size), K.dtype), np.empty((4, size))
+        y, each = np.empty(size), np.empty(size, np.int64)
+        for t in range(size):
+            y[t], each[t] = states[1, first + t], t
+            for part in range(4):
+                state[part, t] = states[part, first + t]
+        gather(K, own, own, block)
+        make_feasible(state[0], state[2], state[3])
+        subtract_rows(block, each, state[0], state[1], 0)
+        moved, change, steps = optimise_block(block, each, state, 0.9 * tol, 0.0, max_steps)
+        subtract_rows(block, moved, change, state[1], 0)
+        facts[p, 0], facts[p, 1], facts[p, 2] = assess(state, y)
+        facts[p, 3], facts[p, 4] = steps, 0.0
+        for t in range(size):
+            states[0, first + t], states[1, first + t] = state[0, t], state[1, t]
+            facts[p, 4] += state[0, t] ** 2
+    return facts

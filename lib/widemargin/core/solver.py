@@ -10,15 +10,18 @@ solved as a problem of their own (shrinking), after which the others' residuals 
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from widemargin.core import smo
 from widemargin.core.gram import Gram
+from widemargin.core.kernels import Basis
 
 _BLOCK = 256
 _BLOCK_SHARE = 0.1  # a block is solved to this share of its starting gap
 _SUBSET_SHARE = 0.03  # and a shrunk problem to this share
+_SMALL_STEPS = 50_000
 
 
 @dataclass(frozen=True)
@@ -50,10 +53,10 @@ def solve(
     names variables that are likely support vectors, to be solved for before the others are scanned. A negative
     ``max_steps`` means a bound that only degenerate problems reach.
     """
-    state = np.array([np.zeros(len(y)), y, np.where(y > 0, 0, -bound), np.where(y > 0, bound, 0)])
+    state = _state(np.zeros(len(y)) if beta is None else beta, y, bound)
     allowed = max_steps if max_steps >= 0 else max(10_000_000, 200 * len(y))
     if beta is not None:
-        state[0] = _feasible(beta, state[2], state[3])
+        smo.make_feasible(state[0], state[2], state[3])
         if residual is None:
             _apply(gram, state[0], state[1])
         else:
@@ -61,20 +64,43 @@ def solve(
             _apply(gram, state[0] - beta, state[1])
     steps = 0 if first is None else _solve_subset(gram, state, first, max(tol, 0.1), allowed)
     for stage_tol in (max(tol, 0.1), tol):  # by the first, beta's size shows whether float32 will do
-        taken, high, low = _descend(gram, state, stage_tol, allowed - steps)
-        steps += taken
+        steps += _descend(gram, state, stage_tol, allowed - steps)
         if (sharper := gram.sharper(state[0], tol)) is not None:
             gram, state[1] = sharper, y
             _apply(gram, state[0], state[1])
             if stage_tol == tol:
-                taken, high, low = _descend(gram, state, tol, allowed - steps)
-                steps += taken
-    found, residual = state[0].copy(), state[1].copy()
-    free = (found > state[2]) & (found < state[3])
-    edges = [edge for edge in (high, low) if np.isfinite(edge)] or [0.0]
-    bias = residual[free].mean() if free.any() else sum(edges) / len(edges)
-    gap = max(0.0, high - low)
-    return Solution(found, float(bias), residual, float(-found @ (y + residual) / 2), gap, steps, gap <= tol)
+                steps += _descend(gram, state, tol, allowed - steps)
+    bias, objective, gap = smo.assess(state, np.asarray(y, np.float64))
+    return Solution(state[0].copy(), bias, state[1].copy(), objective, gap, steps, gap <= tol)
+
+
+def solve_small(
+    basis: Basis,
+    edges: np.ndarray,
+    members: np.ndarray,
+    y: np.ndarray,
+    bound: np.ndarray,
+    beta: np.ndarray,
+    tol: float,
+    max_steps: int,
+) -> list[Solution | None]:
+    """Solve many small duals on the points of one basis, in one compiled loop.
+
+    Problem p has the entries ``edges[p]:edges[p + 1]`` of the other arrays. One that needs :func:`solve` gets None.
+    """
+    state = _state(beta, y, bound)
+    allowed = min(max_steps, _SMALL_STEPS) if max_steps >= 0 else _SMALL_STEPS
+    facts = smo.solve_each(basis.matrix(basis), edges, members, state, tol, allowed)
+    return [
+        Solution(state[0, start:stop], bias, state[1, start:stop], objective, gap, int(steps), True)
+        if gap <= tol and basis.rounding * norm**0.5 < tol
+        else None
+        for (start, stop), (bias, objective, gap, steps, norm) in zip(pairwise(edges.tolist()), facts.tolist())
+    ]
+
+
+def _state(beta: np.ndarray, y: np.ndarray, bound: np.ndarray) -> np.ndarray:
+    return np.array([beta, y, np.where(y > 0, 0, -bound), np.where(y > 0, bound, 0)], np.float64)
 
 
 def _apply(gram: Gram, change: np.ndarray, residual: np.ndarray) -> None:
@@ -82,23 +108,14 @@ def _apply(gram: Gram, change: np.ndarray, residual: np.ndarray) -> None:
         gram.subtract(moved, change[moved], residual)
 
 
-def _feasible(beta: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-    """Clip to the box, then shrink the heavier side until the sum is zero."""
-    beta = np.clip(beta, lower, upper)
-    positive, negative = beta[beta > 0].sum(), -beta[beta < 0].sum()
-    if abs(positive - negative) > 1e-10 * (positive + negative):
-        beta[beta > 0 if positive > negative else beta < 0] *= min(positive, negative) / max(positive, negative)
-    return beta
-
-
-def _descend(gram: Gram, state: np.ndarray, tol: float, allowed: int) -> tuple[int, float, float]:
-    """Improve ``state`` (beta, residual, lower, upper) in place. Returns the steps and the two edges of the gap."""
+def _descend(gram: Gram, state: np.ndarray, tol: float, allowed: int) -> int:
+    """Improve ``state`` (beta, residual, lower, upper) in place. Returns the steps."""
     n, steps = state.shape[1], 0
     block = np.empty(0, np.int64)
     while True:
         block, high, low, violators = smo.choose_block(state, block, _BLOCK)
         if not high - low > tol or steps >= allowed:
-            return steps, high, low
+            return steps
         taken = 0
         if n > 4 * _BLOCK and violators < n // 3:
             beta, residual, lower, upper = state
@@ -108,14 +125,14 @@ def _descend(gram: Gram, state: np.ndarray, tol: float, allowed: int) -> tuple[i
             share, limit = (0.0 if len(block) == n else _BLOCK_SHARE), min(allowed - steps, 1000 * _BLOCK)
             moved, change, taken = smo.optimise_block(gram.block(block), block, state, 0.9 * tol, share, limit)
             if len(moved) == 0:  # the steps are below rounding
-                return steps + taken, high, low
+                return steps + taken
             gram.subtract(moved, change, state[1])
         steps += taken
 
 
 def _solve_subset(gram: Gram, state: np.ndarray, members: np.ndarray, tol: float, allowed: int) -> int:
     part = state.take(members, axis=1)
-    steps, _, _ = _descend(gram.subset(members), part, tol, allowed)
+    steps = _descend(gram.subset(members), part, tol, allowed)
     change = np.zeros(state.shape[1])
     change[members] = part[0] - state[0, members]
     state[0, members] = part[0]

@@ -26,7 +26,7 @@ class Snapshot:
     @classmethod
     def of(cls, location: Location) -> "Snapshot | None":
         table = None if is_asked_for() else DiskTable.at(location, to_write=False)
-        return table and cls(table, table.open())
+        return None if table is None else cls(table, table.open())
 
     @property
     def identity(self) -> str:

@@ -3,20 +3,21 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
 from widemargin.algorithms.exact.margins import Margins, Problem
 from widemargin.algorithms.exact.shared_rows import SharedRows
+from widemargin.algorithms.exact.starts import Start, schedule
 from widemargin.algorithms.params import Params
 from widemargin.core.blocks import Block, distinct_rows, join
 from widemargin.core.gram import KernelGram
 from widemargin.core.kernels import Basis, Kernel
 from widemargin.core.kmeans import Centres
 from widemargin.core.matrices import size_in_bytes
-from widemargin.core.solver import Solution, solve
+from widemargin.core.solver import Solution, solve, solve_small
 from widemargin.core.threads import core_count, parallel_map
 
 #: A problem keeps the rows with ``y f`` below 1 + BAND, since new rows may push them inside the margin.
@@ -25,17 +26,6 @@ _SEARCHED_ROWS = 1000  # of each side, in pre-extraction
 _WATCHED_BYTES = 200_000  # of each class
 _NONE = np.empty(0, np.intp)
 _sharing = threading.Lock()
-
-
-@dataclass(frozen=True)
-class Start:
-    """A problem, its earlier solution on some of the pool, and the pool's rows that this solution may not have seen."""
-
-    problem: Problem
-    unseen: np.ndarray
-    members: np.ndarray
-    beta: np.ndarray
-    residual: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -66,7 +56,7 @@ def solve_pool(
     sides = [side for problem in plan.problems for side in problem]
     edges = np.searchsorted(pool.y[order], np.arange(2 + max(map(max, sides), default=0)))
     by_class = [order[start:stop] for start, stop in pairwise(edges)]
-    has_new = np.bincount(new.y, minlength=len(by_class)) > 0
+    has_new = set(np.unique(new.y).tolist())
     watched = by_class if old is None or recheck else _watched(pool, by_class, is_new, old)
     starts = []
     for problem, parent in zip(plan.problems, plan.parents):
@@ -74,13 +64,15 @@ def solve_pool(
         if old is None or parent is None:
             starts.append(Start(problem, np.concatenate([by_class[c] for c in classes]), _NONE, _NONE, _NONE))
             continue
-        entries, is_touched = old.entries(parent), has_new[list(classes)].any()
+        entries, is_touched = old.entries(parent), not has_new.isdisjoint(classes)
         unseen = np.concatenate([watched[c] for c in classes]) if is_touched else _NONE
         starts.append(Start(problem, unseen, old.members[entries], old.beta[entries], old.residual[entries]))
     shares = old is None and len(starts) > 2 and all(len(side) == 1 for side in sides)
     task = _Solver(kernel, pool, params, budget, min(len(starts), core_count()), plan.pre_extract, shares)
-    schedule = _schedule(starts)
-    solved = dict(zip(schedule, run(task, [starts[p] for p in schedule])))
+    cost = 16 + size_in_bytes(pool.X) / max(1, 4 * len(pool))
+    batches = schedule(starts, np.diff(edges), cost, budget / core_count())
+    found = run(task, [[starts[p] for p in batch] for batch in batches])
+    solved = dict(zip(chain(*batches), chain(*found)))
     return Margins.of(kernel, pool, plan.problems, [solved[p] for p in range(len(starts))])
 
 
@@ -106,16 +98,9 @@ def _watched(pool: Block, by_class: list[np.ndarray], is_new: np.ndarray, old: M
     return [rows[is_watched[rows]] for rows in by_class]
 
 
-def _schedule(starts: Sequence[Start]) -> list[int]:
-    """Large problems first, and among those of one size, an order in which neighbours share no class."""
-    sizes = np.array([len(start.unseen) + len(start.members) for start in starts])
-    rounds = [start.problem[0][0] + start.problem[1][0] for start in starts]
-    return np.lexsort((rounds, -np.floor(2 * np.log2(sizes + 1)))).tolist()
-
-
 @dataclass
 class _Solver:
-    """The task that solves one problem. What it builds on first use is shared by a process's threads."""
+    """The task that solves a batch of problems. What it builds on first use is shared by a process's threads."""
 
     kernel: Kernel
     pool: Block
@@ -126,11 +111,24 @@ class _Solver:
     shares_rows: bool
     _shared: tuple[Basis, SharedRows | None] | None = None
 
-    def __call__(self, start: Start) -> tuple[np.ndarray, Solution]:
-        pool, shared = self._share()
-        known = len(start.members)
-        unseen = start.unseen[~np.isin(start.unseen, start.members, kind="table")] if known else start.unseen
-        members = np.concatenate([start.members, unseen])
+    def __call__(self, batch: list[Start]) -> list[tuple[np.ndarray, Solution]]:
+        if len(batch) == 1:
+            return [self._alone(batch[0])]
+        members, sizes = np.concatenate([start.rows for start in batch]), [len(start.rows) for start in batch]
+        used, at = np.unique(members, return_inverse=True)
+        y = np.where(self.pool.y[members] == np.repeat([start.problem[1][0] for start in batch], sizes), 1.0, -1.0)
+        beta, edges = np.zeros(len(members)), np.cumsum([0, *sizes])
+        for start, edge in zip(batch, edges.tolist()):
+            beta[edge : edge + len(start.beta)] = start.beta
+        basis, bound = self._share()[0].take(used), self.params.C * self.pool.w[members]
+        found = solve_small(basis, edges, at, y, bound, beta, self.params.tol, self.params.max_iter)
+        return [
+            self._alone(start) if solution is None else _near_margin(start.rows, y[first:last], solution)
+            for start, solution, (first, last) in zip(batch, found, pairwise(edges.tolist()))
+        ]
+
+    def _alone(self, start: Start) -> tuple[np.ndarray, Solution]:
+        (pool, shared), known, members = self._share(), len(start.members), start.rows
         if len(members) == len(pool) and not known:  # spares a copy of the rows
             members, basis = np.arange(len(pool)), pool
         else:
@@ -142,15 +140,14 @@ class _Solver:
         gram = KernelGram(basis, budget, shared.filler(low[0], high[0]) if shared else None)
         beta = residual = first = None
         if known:
-            beta, residual = np.append(start.beta, np.zeros(len(unseen))), np.append(start.residual, y[known:])
+            beta, residual = np.append(start.beta, np.zeros(len(members) - known)), np.append(start.residual, y[known:])
             support = np.flatnonzero(beta)
             basis.take(support).product(basis.take(slice(known, None)), -beta[support, None], residual[known:, None])
         elif self.pre_extract:
             first = pre_extracted(basis, y)
         bound = self.params.C * self.pool.w[members]
         solution = solve(gram, y, bound, self.params.tol, self.params.max_iter, beta, residual, first)
-        kept = (solution.beta != 0) | (y * (solution.bias - solution.residual) < BAND)
-        return members[kept], replace(solution, beta=solution.beta[kept], residual=solution.residual[kept])
+        return _near_margin(members, y, solution)
 
     def _share(self) -> tuple[Basis, SharedRows | None]:
         with _sharing:
@@ -161,6 +158,11 @@ class _Solver:
                     shared = SharedRows(basis, edges, self.budget / 2)
                 self._shared = basis, shared
             return self._shared
+
+
+def _near_margin(members: np.ndarray, y: np.ndarray, solution: Solution) -> tuple[np.ndarray, Solution]:
+    kept = (solution.beta != 0) | (y * (solution.bias - solution.residual) < BAND)
+    return members[kept], replace(solution, beta=solution.beta[kept], residual=solution.residual[kept])
 
 
 def pre_extracted(basis: Basis, y: np.ndarray) -> np.ndarray | None:

@@ -14,6 +14,8 @@ from widemargin.core.dataset import Dataset
 
 #: Steps on the sample between two passes over all rows.
 _STEPS_PER_PASS = 10
+#: With more entries of the factors than this, the optimiser's own work would outweigh that of F.
+_MOST_MOVING = 60_000
 
 
 class Descent:
@@ -39,25 +41,40 @@ class Descent:
 
     def run(self, steps: int, tilt: Any = 0.0) -> list[float]:
         """Move ``point`` down F on the sample plus ``tilt @ point``, and return the values on the way."""
-        start, trace, unit = self.point, [], 0.0
+        start, trace, unit, moving = self.point, [], 0.0, self._moving(tilt)
 
-        def value_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
+        def placed(values: np.ndarray) -> np.ndarray:
+            point = start.copy()
+            point[moving] = values
+            return point
+
+        def value_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
             nonlocal unit
-            value, gradient = self.on_sample(point)
+            value, gradient = self.on_sample(point := placed(values))
             unit = unit or max(value, 1e-12)  # the optimiser's tolerances are absolute
-            return (value + np.sum(tilt * (point - start))) / unit, (gradient + tilt) / unit
+            return (value + np.sum(tilt * (point - start))) / unit, (gradient + tilt)[moving] / unit
 
-        lower = np.where(np.arange(len(start)) < self._edges[-1], 0, -np.inf)
-        self.point = scipy.optimize.minimize(
+        lower = np.where(moving < self._edges[-1], 0, -np.inf)
+        found = scipy.optimize.minimize(
             value_and_gradient,
-            start,
+            start[moving],
             jac=True,
             method="L-BFGS-B",
             bounds=scipy.optimize.Bounds(lower, np.inf),
             callback=lambda intermediate_result: trace.append(float(intermediate_result.fun * unit)),
             options={"maxiter": steps, "maxfun": 2 * steps + 10, "ftol": 1e-7},
-        ).x
+        )
+        self.point = placed(found.x)
         return trace
+
+    def _moving(self, tilt: Any) -> np.ndarray:
+        """The variables to move: all, or else the classifier and the factors' entries with the steepest open slopes."""
+        if self._edges[-1] <= _MOST_MOVING:
+            return np.arange(len(self.point))
+        slope = (self.on_sample(self.point)[1] + tilt)[: self._edges[-1]]
+        steepness = np.where(self.point[: len(slope)] > 0, np.abs(slope), -slope)
+        chosen = np.sort(np.argpartition(-steepness, _MOST_MOVING)[:_MOST_MOVING])
+        return np.append(chosen, np.arange(len(slope), len(self.point)))
 
     def correct(self, data: Dataset, passes: int) -> list[float]:
         """Descend F on all rows, and return its value after each pass.
