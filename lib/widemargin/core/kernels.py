@@ -115,7 +115,7 @@ class Basis:
             out[:] = X[:, self.Z[:, -1].astype(np.intp)]
             return
         if is_sparse(X):
-            tiles.sparse_dots(X.indptr, X.indices, X.data, *self._by_column, out)
+            tiles.sparse_dots(X.indptr, X.indices, X.data, *self._buckets, *self._by_column, out)
         else:
             np.matmul(X, self.Z.T, out=out)
         tiles.finish(out, self._kind, self._constants, norms, self.norms)
@@ -133,6 +133,13 @@ class Basis:
         entries = np.repeat(is_frequent, counts)
         frequent[np.repeat(slot, counts)[entries], members[entries]] = values[entries]
         return ordered[starts[:-1]], starts, members, values, slot, frequent
+
+    @cached_property
+    def _buckets(self) -> tuple[np.ndarray, int]:
+        columns, width = self._by_column[0], self.Z.shape[1]
+        shift = max(0, width.bit_length() - len(columns).bit_length() - 1)
+        counts = np.bincount((columns.astype(np.int64) >> shift) + 1, minlength=(width >> shift) + 2)
+        return np.cumsum(counts, dtype=np.int32), shift
 
     def _rows(self, X: "Matrix | Basis") -> tuple[Matrix, np.ndarray]:
         if isinstance(X, Basis):

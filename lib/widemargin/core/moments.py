@@ -75,11 +75,13 @@ def column_moments(X: Matrix, w: np.ndarray, rows: np.ndarray | None = None) -> 
 
 
 def merge_moments(parts: Sequence[Moments]) -> Moments:
-    total = parts[0]
+    columns = parts[0].columns
+    if not all(np.array_equal(columns, part.columns) for part in parts):
+        columns = np.sort(np.concatenate([part.columns for part in parts]))
+        columns = columns[np.diff(columns, prepend=-1) != 0]  # several times as quick as np.unique
+    total = parts[0].on(columns)
     for part in parts[1:]:
-        same = np.array_equal(total.columns, part.columns)
-        columns = total.columns if same else np.union1d(total.columns, part.columns)
-        a, b = total.on(columns), part.on(columns)
+        a, b = total, part.on(columns)
         share, gap = b.weight / (a.weight + b.weight), b.mean - a.mean
         variance = (1 - share) * a.variance + share * b.variance + share * (1 - share) * gap**2
         low, high = np.minimum(a.low, b.low), np.maximum(a.high, b.high)

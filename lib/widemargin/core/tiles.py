@@ -90,6 +90,8 @@ def sparse_dots(
     indptr: np.ndarray,
     indices: np.ndarray,
     data: np.ndarray,
+    buckets: np.ndarray,
+    shift: int,
     columns: np.ndarray,
     starts: np.ndarray,
     members: np.ndarray,
@@ -102,13 +104,18 @@ def sparse_dots(
 
     ``members`` and ``values``, from ``starts[c]`` on, list the points that use ``columns[c]``. A column that many
     use is also the dense row ``frequent[slot[c]]``, which vector units add faster than entries can be scattered.
+    The search for a column starts at ``buckets[column >> shift]``.
     """
     for i in range(len(out)):
         row = out[i]
         row[:] = 0
         for entry in range(indptr[i], indptr[i + 1]):
-            c, value = np.searchsorted(columns, indices[entry]), data[entry]
-            if c == len(columns) or columns[c] != indices[entry]:
+            wanted, value = indices[entry], data[entry]
+            c, end = buckets[wanted >> shift], buckets[(wanted >> shift) + 1]
+            while end - c > 1:
+                middle = (c + end) // 2
+                c, end = (middle, end) if columns[middle] <= wanted else (c, middle)
+            if c == end or columns[c] != wanted:
                 continue
             if slot[c] >= 0:
                 column = frequent[slot[c]]

@@ -46,7 +46,9 @@ def launch_settings() -> dict[str, str]:
 def session_settings(master: str) -> dict[str, str]:
     """What can still be set once the JVM runs."""
     settings = {"spark.ui.showConsoleProgress": "false", "spark.log.level": "ERROR", "spark.buffer.size": "1048576"}
-    settings["spark.sql.execution.arrow.maxBytesPerBatch"] = "32m"  # or each task holds 10,000 wide rows several times
+    settings["spark.sql.execution.arrow.maxBytesPerBatch"] = (
+        "4m"  # wide rows then stay in cache, and Python starts sooner
+    )
     settings["spark.sql.files.maxPartitionBytes"] = "16m"  # partitions are dealt whole, so small ones load cores evenly
     if is_local(master):
         settings |= {
