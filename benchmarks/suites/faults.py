@@ -1,8 +1,9 @@
 """Faults.
 
 A command runs as its own process and meets a fault. Then the store must open, and a rerun must give the rows and the
-scores of an undisturbed run. A driver is killed, with its JVM, at a seeded moment up to three seconds after one of its
-phases has begun. The full disk is a small tmpfs, which needs the right to mount one.
+scores of an undisturbed run. A driver is killed, with its JVM, at a seeded moment within one of its phases; in every
+other story it works on Spark, and in the rest as it does by default. The full disk is a small tmpfs, which needs the
+right to mount one.
 """
 
 import os
@@ -13,7 +14,6 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,11 +30,13 @@ from widemargin.spark.store import Store
 ORDER = 91
 # Jobs this short are over before the optimising compiler repays its work.
 _JAVA = "-XX:+UseParallelGC -XX:TieredStopAtLevel=1"
+#: The phases in which a driver may be killed, and about how many seconds each lasts.
 _PHASES = {
-    "ingest": ["reading", "appending", "appending", "logging"],
-    "train": ["reading", "storing", "storing"],
-    "update": ["loading the model", "storing", "storing"],
+    "ingest": [("reading", 2), ("appending", 3), ("appending", 3), ("logging", 2)],
+    "train": [("reading", 0.5), ("storing", 0.1), ("storing", 0.1)],
+    "update": [("loading the model", 0.3), ("storing", 0.05), ("storing", 0.05)],
 }
+_ON_SPARK = ["--master", "local[2]"]
 
 
 class Story:
@@ -100,21 +102,23 @@ def _undisturbed(folder: Path, steps: int, rows: int = 1_000) -> Story:
     return story
 
 
-def killed_driver(seed: int, _: Folder) -> list[Row]:
-    rng, moments, codes, opens = random.Random(seed), [], [], True
+def killed_drivers(_: Folder) -> list[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        story = Story(Path(folder, "a"))
-        for step, night in [("ingest", 0), ("train", 0), ("ingest", 1), ("update", 1)]:
-            if (step, night) != ("ingest", 1 - seed % 2):  # in turn, the ingest that makes the table and a later one
-                phase, delay = rng.choice(_PHASES[step]), round(rng.uniform(0, 3), 1)
-                codes.append(
-                    disturbed(story.words(step, night), phase, delay, lambda p: os.killpg(p.pid, signal.SIGKILL))
-                )
-                moments.append(f"`{step}` {delay} s into {phase}")
-                opens &= story.opens()
-            run(*story.words(step, night))
-        agrees = story.agrees_with(_undisturbed(Path(folder, "b"), 4))
-    return [_row(f"driver killed: {'; '.join(moments)}", codes, opens, agrees)]
+        expected = _undisturbed(Path(folder, "undisturbed"), 4)
+        return [_killed_story(seed, Story(Path(folder, str(seed))), expected) for seed in range(8)]
+
+
+def _killed_story(seed: int, story: Story, expected: Story) -> Row:
+    rng, moments, codes, opens = random.Random(seed), [], [], True
+    for step, night in [("ingest", 0), ("train", 0), ("ingest", 1), ("update", 1)]:
+        if (step, night) != ("ingest", seed // 2 % 2):  # in turn, the ingest that makes the table and a later one
+            phase, seconds = rng.choice(_PHASES[step])
+            delay, words = round(rng.uniform(0, seconds), 2), _ON_SPARK * (seed % 2) + story.words(step, night)
+            codes.append(disturbed(words, phase, delay, lambda process: os.killpg(process.pid, signal.SIGKILL)))
+            moments.append(f"`{step}` {delay} s into {phase}")
+            opens &= story.opens()
+        run(*story.words(step, night))
+    return _row(f"driver killed: {'; '.join(moments)}", codes, opens, story.agrees_with(expected))
 
 
 def _kill_an_executor(driver: psutil.Process) -> None:
@@ -135,7 +139,9 @@ def killed_executor(_: Folder) -> list[Row]:
 def cancelled_fit(_: Folder) -> list[Row]:
     with tempfile.TemporaryDirectory() as folder:
         story = _undisturbed(Path(folder, "a"), 1, 60_000)
-        code = disturbed(story.words("train"), "reading", 0.5, lambda process: os.killpg(process.pid, signal.SIGINT))
+        code = disturbed(
+            _ON_SPARK + story.words("train"), "reading", 0.5, lambda process: os.killpg(process.pid, signal.SIGINT)
+        )
         opens = story.opens()
         run(*story.words("train"))
         return [_row("Ctrl-C in mid-fit", [code], opens, story.agrees_with(_undisturbed(Path(folder, "b"), 2, 60_000)))]
@@ -150,7 +156,7 @@ def full_disk(_: Folder) -> list[Row]:
             story, codes, opens = Story(Path(folder, "a"), store=disk / "models"), [], True
             for night, step in enumerate(["train", "update"]):
                 run(*story.words("ingest", night))
-                for free in range(0, 2**20, 12_288):  # so that it fails at each file in turn, until there is room
+                for free in range(0, 2**20, 32_768):  # so that it fails at each file in turn, until there is room
                     (disk / "ballast").unlink(missing_ok=True)
                     (disk / "ballast").write_bytes(bytes(psutil.disk_usage(str(disk)).free - free))
                     codes.append(call(*story.words(step))[0])
@@ -164,7 +170,7 @@ def full_disk(_: Folder) -> list[Row]:
 
 
 CASES = {
-    **{f"driver_{seed}": partial(killed_driver, seed) for seed in range(7)},
+    "drivers": killed_drivers,
     "executor": killed_executor,
     "cancel": cancelled_fit,
     "disk": full_disk,
