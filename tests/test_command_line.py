@@ -194,3 +194,6 @@ def test_a_cause_is_dug_out_of_a_stack_trace():
     )
     assert "x.IOException: denied" in explain(RuntimeError(trace + "Caused by: x.IOException: denied\n\tat d"))[0]
     assert explain(RuntimeError("Traceback\nwidemargin.core.errors.InputError: no rows\n")) == ("no rows", 2)
+    cancelled = RuntimeError("[SPARK_JOB_CANCELLED]")
+    cancelled.__context__ = KeyboardInterrupt()
+    assert explain(cancelled) == ("interrupted", 130)

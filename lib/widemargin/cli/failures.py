@@ -32,7 +32,7 @@ _WRAPPER = re.compile("Py4JJavaError|PythonException")
 
 
 def explain(error: BaseException) -> tuple[str, Exit]:
-    if isinstance(error, KeyboardInterrupt):
+    if _was_interrupted(error):
         return "interrupted", Exit.INTERRUPTED
     if isinstance(error, WidemarginError):
         code = Exit.BAD_INPUT if isinstance(error, ValueError | MemoryError) else Exit.FAILED
@@ -49,3 +49,8 @@ def explain(error: BaseException) -> tuple[str, Exit]:
     causes = re.findall(r"(?m)^\s*(?:: |Caused by: )?([\w.$]+(?:Error|Exception): .+)", text) or text.splitlines()[:1]
     said = dict.fromkeys([next((c for c in causes if not _WRAPPER.match(c)), causes[0]), causes[-1]])
     return f"{'; '.join(cause[:400] for cause in said)} (--verbose shows more)", Exit.FAILED
+
+
+def _was_interrupted(error: BaseException | None) -> bool:
+    """Spark answers Ctrl-C by cancelling its job, and then reports that as the error."""
+    return error is not None and (isinstance(error, KeyboardInterrupt) or _was_interrupted(error.__context__))
