@@ -1,12 +1,13 @@
 """Auto mode.
 
-`train` gets only `--input`, `--label`, `--store` and `--name`, and is timed as a whole process: Spark's start, the
-search, the fit to all rows and the Delta commit. `fit_auto` is the same search and fit in memory. The peer is
-`GridSearchCV` over scikit-learn's SVC with three folds on both cores: six values of C from 0.5 to 512, five of gamma
-from 1/16 to 16 times `"scale"`, and both standard and min-max scaling for columns in different units (tf-idf for text).
-It searches a subsample, and its best cell is refitted to all rows by scikit-learn-intelex; both shorten its time
-greatly. On nycflights13, xgboost.spark has its defaults, indexed text columns and day numbers for dates, and its time
-excludes Spark's start.
+`train` gets only `--input`, `--label`, `--store` and `--name`, and is timed as a whole process: imports, the search,
+the fit to all rows and the Delta commit. These files are small enough for it to [do without
+Spark](commands.md#when-spark-starts). `fit_auto` is the same search and fit in memory. The peer is `GridSearchCV` over
+scikit-learn's SVC with three folds on both cores: six values of C from 0.5 to 512, five of gamma from 1/16 to 16 times
+`"scale"`, and both standard and min-max scaling for columns in different units (tf-idf for text). It searches a
+subsample, once a small one and once a larger, and its best cell is refitted to all rows by scikit-learn-intelex; both
+shorten its time greatly. On nycflights13, xgboost.spark has its defaults, indexed text columns and day numbers for
+dates, and its time excludes Spark's start.
 """
 
 import contextlib

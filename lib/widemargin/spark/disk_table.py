@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from importlib.util import find_spec
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,7 @@ class DiskTable:
     @classmethod
     def at(cls, location: Location, to_write: bool = True) -> "DiskTable | None":
         """None for a table that only Spark can serve: one that is elsewhere, or has features beyond the plainest."""
-        if location.local is None or "DATABRICKS_RUNTIME_VERSION" in os.environ or not find_spec("deltalake"):
+        if location.local is None or "DATABRICKS_RUNTIME_VERSION" in os.environ or not _is_installed():
             return None
         from deltalake.exceptions import DeltaError
 
@@ -112,3 +112,8 @@ class DiskTable:
         # Spark's checksum of a file that delta-rs rewrites, and the drafts of a killed writer, which no vacuum sees.
         for stale in [log / "._last_checkpoint.crc", *self.folder.glob("part-*.parquet#*")]:
             stale.unlink(missing_ok=True)
+
+
+def _is_installed() -> bool:
+    """A platform may bring an older release, and 1.2 drops a commit's transaction, so that two runs could both win."""
+    return any(tuple(map(int, found.version.split(".")[:2])) >= (1, 8) for found in distributions(name="deltalake"))
