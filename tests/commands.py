@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 from widemargin.cli.main import main
-from widemargin.spark import disk_source, readers, session
+from widemargin.spark import session
+from widemargin.spark.inputs import readers, snapshot
 
 
 def call(*arguments, **options):
@@ -42,7 +43,7 @@ def refused(*arguments, code=2, **options):
 def spark_not_asked_for():
     """As in a new process. The tests' own session would otherwise count as asking."""
     with pytest.MonkeyPatch.context() as patch:
-        for module in (readers, session, disk_source):
+        for module in (readers, session, snapshot):
             patch.setattr(module, "is_asked_for", lambda: False)
         yield
 

@@ -14,7 +14,7 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from widemargin.core.errors import InputError
 from widemargin.files import batches, delimited, records
 from widemargin.files.batches import FAULT, LINE, ORIGIN, WRITTEN
-from widemargin.files.census import take_census
+from widemargin.files.census import file_census
 from widemargin.files.columns import Wanted
 from widemargin.files.listing import list_files, one_format, sniffed_format
 from widemargin.files.options import read_options
@@ -39,7 +39,7 @@ def read_path(path, wanted=None, **options):
     options = read_options(options)
     form, files = one_format(list_files(str(path)), options.format)
     form = form or sniffed_format(files[0])
-    plan = make_plan([take_census(file, form, options) for file in files], form, options, wanted or Wanted())
+    plan = make_plan([file_census(file, form, options) for file in files], form, options, wanted or Wanted())
     table = pa.Table.from_batches([b for file in files for b in batches.batches(file, plan)], batches.schema(plan))
     return table if wanted and wanted.tolerant else table.drop_columns(ORIGIN.names)
 

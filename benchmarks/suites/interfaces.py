@@ -30,8 +30,8 @@ from benchmarks.generated import INPUTS, as_table
 from benchmarks.harness import WIDEMARGIN, Folder, Row, Split, figure, measure, percent
 from widemargin import spark as on_spark
 from widemargin.algorithms.registry import ESTIMATORS
-from widemargin.spark import lifecycle
-from widemargin.spark.readers import read
+from widemargin.spark.inputs.readers import read
+from widemargin.spark.nightly import lifecycle
 from widemargin.spark.session import session
 from widemargin.spark.store import Store
 

@@ -10,7 +10,7 @@ from pyspark.sql import SparkSession
 import widemargin
 from tests.contract.engines import assert_same_scores, blobs, frame
 from widemargin.spark import TreeSVC
-from widemargin.spark.dataset import SparkDataset
+from widemargin.spark.engine.dataset import SparkDataset
 from widemargin.spark.settings import session_settings
 
 

@@ -8,8 +8,8 @@ from pyspark.ml import Pipeline, PipelineModel
 import widemargin
 from tests.contract.engines import NAMES, InMemory, OnSpark, assert_same_scores, blobs, collected, frame
 from widemargin.spark import KernelSVC, KernelSVCModel, LocalSVC
+from widemargin.spark.engine.shipping import is_connect
 from widemargin.spark.session import session
-from widemargin.spark.shipping import is_connect
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from sklearn.metrics import accuracy_score, f1_score
 
 from tests.commands import night, refused, run
-from widemargin.spark.readers import read
+from widemargin.spark.inputs.readers import read
 from widemargin.spark.versions import COLUMNS
 
 ROOT = Path(__file__).parents[2]

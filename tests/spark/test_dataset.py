@@ -10,7 +10,8 @@ from pyspark.sql import functions as F
 from tests.contract.engines import blobs, frame
 from widemargin.core.dataset import MemoryDataset
 from widemargin.core.errors import BudgetError
-from widemargin.spark import parcels, training
+from widemargin.spark import training
+from widemargin.spark.engine import parcels
 from widemargin.spark.frames import frame_dataset, frame_layout
 
 X, y = blobs(25_000)
@@ -65,7 +66,7 @@ def test_run_keeps_the_order_of_items_and_ships_large_state(source):
 
 @pytest.mark.parametrize("task_rows", [500_000, 5_000], ids=["collected", "streamed"])
 def test_groups_get_the_rows_that_they_get_in_memory(source, task_rows, monkeypatch):
-    monkeypatch.setattr("widemargin.spark.dataset._GROUP_TASK_ROWS", task_rows)
+    monkeypatch.setattr("widemargin.spark.engine.dataset._GROUP_TASK_ROWS", task_rows)
     source.fold(len)
 
     def route(block):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tests.commands import night, refused, run
-from widemargin.spark import ingest
+from widemargin.spark.nightly import ingest
 
 
 def table(spark, path):

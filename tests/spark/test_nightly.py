@@ -10,10 +10,10 @@ import pytest
 
 from tests.commands import night, refused, run, spark_not_asked_for
 from widemargin.core.errors import ConflictError
-from widemargin.spark import lifecycle
-from widemargin.spark.delta_table import DeltaTable
-from widemargin.spark.disk_table import DiskTable
+from widemargin.spark.delta.disk_table import DiskTable
+from widemargin.spark.delta.table import DeltaTable
 from widemargin.spark.locations import locate
+from widemargin.spark.nightly import lifecycle
 from widemargin.spark.store import Store
 
 

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from widemargin.spark.pickling import dumps
+from widemargin.spark.engine.pickling import dumps
 
 
 @pytest.mark.parametrize("kind", [np.float32, np.float64])

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from pyspark.ml.linalg import Vectors
 
 from tests.commands import night, refused, run, spark_not_asked_for
-from widemargin.spark import file_frames, readers
+from widemargin.spark.inputs import file_frames, readers
 from widemargin.spark.memory_frame import MemoryFrame
 from widemargin.spark.store import Store
 

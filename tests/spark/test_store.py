@@ -11,7 +11,7 @@ from tests.commands import night, refused, run
 from widemargin.core.errors import ConflictError, FormatError
 from widemargin.spark import store as store_module
 from widemargin.spark import training
-from widemargin.spark.disk_table import DiskTable
+from widemargin.spark.delta.disk_table import DiskTable
 from widemargin.spark.store import Store
 from widemargin.spark.versions import History, Version
 

@@ -8,7 +8,7 @@ import numpy as np
 from widemargin.algorithms.model import Classes
 from widemargin.algorithms.params import Params
 from widemargin.core.errors import InputError
-from widemargin.core.matrices import locate
+from widemargin.core.matrices import look_up
 from widemargin.core.survey import MAX_CLASSES, Survey
 
 
@@ -17,7 +17,7 @@ def indices_of(labels: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarra
     if len(y) == 0:
         return np.zeros(0, np.int64), np.zeros(0, bool)
     order = np.argsort(labels)
-    position, known = locate(labels[order], y)
+    position, known = look_up(labels[order], y)
     return order[position], known
 
 

@@ -46,7 +46,7 @@ def fit(
     with one_blas_thread(), timed_phases() as seconds:
         found = found or read(source, params, method.sample_rows)
         classes = count_classes(found, params, None if previous is None else previous.labels)
-        rows = Rows(source, found, classes, params.random_state or 0)
+        rows = Surveyed(source, found, classes, params.random_state or 0)
         if previous is not None and keep_scaling:
             scaler, kernel = previous.scaler, previous.kernel
         else:
@@ -77,7 +77,7 @@ def update(model: Model, source: Dataset) -> Model:
             return model
         carry = np.ones(len(classes.learnt))
         carry[: len(old.learnt)] = params.decay * classes.factor[: len(old.learnt)] / old.factor
-        rows = Rows(source, found, classes, params.random_state or 0)
+        rows = Surveyed(source, found, classes, params.random_state or 0)
         training = replace(rows.training(model.scaler, model.kernel, model.layout), carry=carry)
         machine = method.update(model.machine, training, params)
     notes = model.notes | _notes(found, training, seconds)
@@ -94,7 +94,7 @@ def read(source: Dataset, params: Params, sample_rows: int) -> Survey:
 
 
 @dataclass(frozen=True)
-class Rows:
+class Surveyed:
     """A surveyed source whose classes are known."""
 
     source: Dataset

@@ -7,9 +7,9 @@ from widemargin.algorithms import auto
 from widemargin.cli.options import Job
 from widemargin.cli.terminal import print_table
 from widemargin.core.progress import log
-from widemargin.spark.faults import set_aside
 from widemargin.spark.frames import frame_dataset, frame_layout
-from widemargin.spark.readers import Source
+from widemargin.spark.inputs.faults import set_aside
+from widemargin.spark.inputs.readers import Source
 
 
 def dry_run(job: Job, source: Source) -> dict[str, Any]:

@@ -14,7 +14,7 @@ OPTIONS = [INPUT, READ, STORE, NAME, VERSION, ON_INVALID]
 def run(job: Job) -> dict[str, Any]:
     record, model, source = model_and_input(job, labelled=True, tolerant=job.on_invalid == "skip")
     from widemargin.spark.evaluation import evaluate
-    from widemargin.spark.faults import without_faults
+    from widemargin.spark.inputs.faults import without_faults
 
     with phase("scoring"):
         found = evaluate(model, without_faults(source.frame), job.on_invalid)

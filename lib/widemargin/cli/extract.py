@@ -44,10 +44,10 @@ def run(job: Job) -> dict[str, Any]:
     from widemargin.images.table import REASON, VIEWS
     from widemargin.images.vocabulary import check_options
     from widemargin.spark.extract import extract, image_folder
+    from widemargin.spark.inputs.readers import read
     from widemargin.spark.memory_frame import on_spark
-    from widemargin.spark.readers import read
+    from widemargin.spark.outputs.writers import check_destination, write
     from widemargin.spark.session import session
-    from widemargin.spark.writers import check_destination, write
 
     check_options(job.words, job.side)
     if named_format(job.output) not in (None, "parquet"):
@@ -86,9 +86,9 @@ def run(job: Job) -> dict[str, Any]:
 def _vocabulary(job: Job, images: "DataFrame", limits: Limits, home: Location) -> "Vocabulary":
     """The one beside the output is never replaced, since stored models may depend on it."""
     from widemargin.spark.extract import learn_vocabulary, read_vocabulary, vocabulary_frame
+    from widemargin.spark.inputs.readers import read
     from widemargin.spark.memory_frame import on_spark
-    from widemargin.spark.readers import read
-    from widemargin.spark.writers import check_destination, write
+    from widemargin.spark.outputs.writers import check_destination, write
 
     check_destination(home.text, "append")
     kept = None if (table := _table(home)) is None else read_vocabulary(table)
@@ -108,7 +108,7 @@ def _vocabulary(job: Job, images: "DataFrame", limits: Limits, home: Location) -
 
 
 def _table(location: Location) -> "DataFrame | None":
-    from widemargin.spark.delta_table import DeltaTable
+    from widemargin.spark.delta.table import DeltaTable
     from widemargin.spark.session import session
 
     return DeltaTable(session(), location).read_if_present()

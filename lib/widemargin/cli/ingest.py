@@ -22,7 +22,7 @@ def run(job: Job) -> dict[str, Any]:
 
     options = read_options(job.read)
     check_input(job.input)
-    from widemargin.spark.ingest import ingest
+    from widemargin.spark.nightly.ingest import ingest
 
     choices = {name: getattr(job, name) for name in ("label", "features", "max_bad", "reused_names")}
     return asdict(ingest(job.input, job.table, options, **choices))

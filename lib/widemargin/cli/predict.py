@@ -25,8 +25,8 @@ def run(job: Job) -> dict[str, Any]:
     from widemargin.core.progress import phase
     from widemargin.files.batches import FAULT
     from widemargin.spark.memory_frame import with_constant
+    from widemargin.spark.outputs.writers import check_destination, write
     from widemargin.spark.scoring import score
-    from widemargin.spark.writers import check_destination, write
 
     check_destination(job.output, job.mode, [job.input, job.store])
     skips = job.on_invalid == "skip"

@@ -39,7 +39,7 @@ def run(job: Job) -> dict[str, Any]:
     else:
         record, model, source = model_and_input(job, labelled=True, tolerant=job.on_invalid == "skip")
         from widemargin.spark.evaluation import evaluate
-        from widemargin.spark.faults import without_faults
+        from widemargin.spark.inputs.faults import without_faults
 
         with phase("scoring"):
             found, measured_on = evaluate(model, without_faults(source.frame), job.on_invalid), job.input

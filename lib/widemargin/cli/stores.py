@@ -9,8 +9,8 @@ from widemargin.spark.locations import check_delta_place, has_delta_log, locate
 
 if TYPE_CHECKING:
     from widemargin.algorithms.model import Model
-    from widemargin.spark.lifecycle import Gate, Outcome
-    from widemargin.spark.readers import Source
+    from widemargin.spark.inputs.readers import Source
+    from widemargin.spark.nightly.lifecycle import Gate, Outcome
     from widemargin.spark.store import Store
     from widemargin.spark.versions import Version
 
@@ -34,7 +34,7 @@ def model_and_input(job: Job, labelled: bool, tolerant: bool = False) -> "tuple[
     options = read_options(job.read)
     check_input(job.input)
     record, model = open_store(job).load(job.name, job.version)
-    from widemargin.spark.readers import read, wanted_by
+    from widemargin.spark.inputs.readers import read, wanted_by
 
     return record, model, read(job.input, wanted_by(model.layout, labelled, tolerant), options)
 
@@ -49,7 +49,7 @@ def gate(job: Job) -> "Gate | None":
     from widemargin.files.options import read_options
 
     check_input(job.validation)
-    from widemargin.spark.lifecycle import Gate
+    from widemargin.spark.nightly.lifecycle import Gate
 
     return Gate(job.validation, job.tolerance, read_options(job.read))
 

@@ -36,9 +36,10 @@ def run(job: Job) -> dict[str, Any]:
     from widemargin.cli.dry_run import dry_run
     from widemargin.files.columns import Wanted
     from widemargin.files.options import read_options
-    from widemargin.spark import lifecycle, training
-    from widemargin.spark.faults import without_faults
-    from widemargin.spark.readers import read
+    from widemargin.spark import training
+    from widemargin.spark.inputs.faults import without_faults
+    from widemargin.spark.inputs.readers import read
+    from widemargin.spark.nightly import lifecycle
 
     auto.checked(job.algorithm, job.set)
     if job.time_budget is not None and job.algorithm != "auto":

@@ -20,7 +20,7 @@ OPTIONS = [
 
 def run(job: Job) -> dict[str, Any]:
     chosen_gate, store = gate(job), open_store(job)
-    from widemargin.spark.lifecycle import update
+    from widemargin.spark.nightly.lifecycle import update
 
     choices = {"rescan": job.rescan, "refit": job.refit, "table": job.follow, "settings": job.set, "gate": chosen_gate}
     return described(update(store, job.name, **choices))

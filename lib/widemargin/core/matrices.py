@@ -60,7 +60,7 @@ def size_in_bytes(X: Matrix) -> int:
     return int(X.data.nbytes + X.indices.nbytes if is_sparse(X) else X.nbytes)
 
 
-def locate(table: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def look_up(table: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each value's position in a sorted table, and whether it is there."""
     if len(table) == 0:
         return np.zeros(len(values), np.intp), np.zeros(len(values), bool)
@@ -74,7 +74,7 @@ def take_columns(X: Matrix, columns: np.ndarray) -> Matrix:
         return X
     if not is_sparse(X):
         return X.take(columns, axis=1)
-    position, kept = locate(columns, X.indices)
+    position, kept = look_up(columns, X.indices)
     indptr = np.concatenate([[0], np.cumsum(kept)])[X.indptr]
     indices = position[kept].astype(X.indices.dtype)
     return sparse.csr_array((X.data[kept], indices, indptr.astype(X.indptr.dtype)), shape=(X.shape[0], len(columns)))

@@ -10,7 +10,7 @@ from widemargin.files.cells import KINDS, allowed, read_cells
 from widemargin.files.census import records
 from widemargin.files.libsvm import FEATURES
 from widemargin.files.listing import File
-from widemargin.files.plan import NOUNS, Plan
+from widemargin.files.plan import NOUNS, ReadPlan
 from widemargin.files.records import Records, shown
 from widemargin.tables.arrays import VECTOR
 
@@ -19,12 +19,12 @@ FILE, LINE, FAULT, WRITTEN = "_wm_file", "_wm_line", "_wm_fault", "_wm_written"
 ORIGIN = pa.schema({FILE: pa.string(), LINE: pa.int64(), FAULT: pa.string(), WRITTEN: pa.string()})
 
 
-def schema(plan: Plan) -> pa.Schema:
+def schema(plan: ReadPlan) -> pa.Schema:
     own = [(name, KINDS[kind][0]) for name, kind in plan.kinds.items()]
     return pa.schema([*own, *[(FEATURES, VECTOR)] * (plan.form == "libsvm"), *ORIGIN])
 
 
-def batches(file: File, plan: Plan) -> Iterator[pa.RecordBatch]:
+def batches(file: File, plan: ReadPlan) -> Iterator[pa.RecordBatch]:
     fields = schema(plan)
 
     def batch(columns: dict[str, pa.Array], lines: object, faults: object, written: object) -> pa.RecordBatch:
@@ -45,7 +45,7 @@ def batches(file: File, plan: Plan) -> Iterator[pa.RecordBatch]:
             yield batch({}, *zip(*found.broken))
 
 
-def _typed(found: Records, plan: Plan, faults: np.ndarray) -> dict[str, pa.Array]:
+def _typed(found: Records, plan: ReadPlan, faults: np.ndarray) -> dict[str, pa.Array]:
     columns = {}
     for name, column in found.cells.items():
         if kind := plan.kinds.get(plan.spelling[name]):
@@ -59,7 +59,9 @@ def _typed(found: Records, plan: Plan, faults: np.ndarray) -> dict[str, pa.Array
     return columns
 
 
-def _vectors(offsets: np.ndarray, indices: np.ndarray, values: np.ndarray, plan: Plan, faults: np.ndarray) -> pa.Array:
+def _vectors(
+    offsets: np.ndarray, indices: np.ndarray, values: np.ndarray, plan: ReadPlan, faults: np.ndarray
+) -> pa.Array:
     below, beyond = indices < plan.base, indices >= plan.base + plan.width
     for at in np.flatnonzero(below if plan.trim else below | beyond):
         cause = f"index {indices[at]} is not between {plan.base} and {plan.base + plan.width - 1}"

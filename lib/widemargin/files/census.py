@@ -16,7 +16,7 @@ from widemargin.files.records import Broken, Records
 
 
 @dataclass
-class Tally:
+class Looks:
     """How many cells of a column have each look, and the first of each as (line, cell)."""
 
     counts: Counter[Look] = field(default_factory=Counter)
@@ -24,12 +24,12 @@ class Tally:
 
 
 @dataclass
-class Census:
+class FileCensus:
     path: str
     dialect: delimited.Dialect | None = None
     rows: int = 0
     values: int = 0  # about how many doubles would take the space of its rows
-    columns: dict[str, Tally] = field(default_factory=dict)
+    columns: dict[str, Looks] = field(default_factory=dict)
     broken: int = 0
     first_broken: Broken | None = None
     zero_line: int | None = None  # the first line that has the LIBSVM index 0
@@ -42,10 +42,10 @@ def records(file: File, form: str, options: ReadOptions, dialect: delimited.Dial
     return {"jsonl": json_lines.records, "libsvm": libsvm.records}[form](file, options)
 
 
-def take_census(file: File, form: str, options: ReadOptions) -> Census:
+def file_census(file: File, form: str, options: ReadOptions) -> FileCensus:
     """Read a whole file, a batch at a time."""
     try:
-        census = Census(file.path, delimited.sniff(file, options) if form == "csv" else None)
+        census = FileCensus(file.path, delimited.sniff(file, options) if form == "csv" else None)
         for batch in records(file, form, options, census.dialect):
             _count(census, batch, options)
     except (UnicodeError, pa.ArrowInvalid, OSError) as error:
@@ -56,13 +56,13 @@ def take_census(file: File, form: str, options: ReadOptions) -> Census:
     return census
 
 
-def _count(census: Census, batch: Records, options: ReadOptions) -> None:
+def _count(census: FileCensus, batch: Records, options: ReadOptions) -> None:
     census.rows += len(batch.lines)
     census.values += sum(column.nbytes // 4 for column in batch.cells.values()) + 2 * len((batch.pairs or ((), ()))[1])
     census.broken += len(batch.broken)
     census.first_broken = census.first_broken or next(iter(batch.broken), None)
     for name, column in batch.cells.items():
-        tally = census.columns.setdefault(name, Tally())
+        tally = census.columns.setdefault(name, Looks())
         looks = read_cells(column, options).looks if len(column) else np.zeros(0, np.uint8)
         counts = np.bincount(looks)
         for look in map(Look, np.flatnonzero(counts).tolist()):

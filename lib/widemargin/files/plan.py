@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from widemargin.core.errors import InputError
 from widemargin.core.progress import log
 from widemargin.files.cells import KINDS, Look, allowed
-from widemargin.files.census import Census
+from widemargin.files.census import FileCensus
 from widemargin.files.columns import Wanted
 from widemargin.files.delimited import UNNAMED, Dialect
 from widemargin.files.options import ReadOptions
@@ -32,7 +32,7 @@ NOUNS = {
 
 
 @dataclass(frozen=True)
-class Plan:
+class ReadPlan:
     """How to read an input's files."""
 
     form: str
@@ -46,7 +46,7 @@ class Plan:
     trim: bool = False
 
 
-def make_plan(censuses: Sequence[Census], form: str, options: ReadOptions, wanted: Wanted) -> Plan:
+def make_plan(censuses: Sequence[FileCensus], form: str, options: ReadOptions, wanted: Wanted) -> ReadPlan:
     for census in censuses:
         if (row := census.first_broken) and not (wanted.tolerant and census.rows):
             more = f" (and {census.broken - 1} more lines)" if census.broken > 1 else ""
@@ -78,7 +78,7 @@ def make_plan(censuses: Sequence[Census], form: str, options: ReadOptions, wante
             raise InputError(f"{census.path} lacks the column {min(absent)!r}, which other files of the input have")
     dialects, rows = {c.path: c.dialect for c in censuses}, sum(c.rows + c.broken for c in censuses)
     base, width = _libsvm_extent(censuses, options, wanted) if form == "libsvm" else (1, 0)
-    return Plan(form, options, kinds, spelling, dialects, rows, base, width, wanted.trim)
+    return ReadPlan(form, options, kinds, spelling, dialects, rows, base, width, wanted.trim)
 
 
 def infer_kind(counts: Counter[Look]) -> str:
@@ -95,7 +95,7 @@ def infer_kind(counts: Counter[Look]) -> str:
 
 
 def _check_cells(
-    census: Census, kinds: dict[str, str], spelling: dict[str, str], wanted: Wanted, options: ReadOptions
+    census: FileCensus, kinds: dict[str, str], spelling: dict[str, str], wanted: Wanted, options: ReadOptions
 ) -> None:
     for found, tally in census.columns.items():
         name = spelling[found]
@@ -122,7 +122,7 @@ def _remedy(kind: str, cell: str, options: ReadOptions) -> str:
     return "mend the file"
 
 
-def _libsvm_extent(censuses: Sequence[Census], options: ReadOptions, wanted: Wanted) -> tuple[int, int]:
+def _libsvm_extent(censuses: Sequence[FileCensus], options: ReadOptions, wanted: Wanted) -> tuple[int, int]:
     zero = next((census for census in censuses if census.zero_line), None)
     base = next(base for base in (options.base, wanted.base, int(zero is None)) if base is not None)
     if base == 1 and zero and not wanted.tolerant:

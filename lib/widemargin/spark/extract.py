@@ -21,10 +21,10 @@ from widemargin.images.limits import Limits
 from widemargin.images.reading import Reader
 from widemargin.images.table import REASON, VIEWS, with_views
 from widemargin.images.vocabulary import SPARSE_VIEWS, Vocabulary, check_options
+from widemargin.spark.engine.parcels import Job
+from widemargin.spark.engine.shipping import task_slots
 from widemargin.spark.frames import column
 from widemargin.spark.locations import Location, has_delta_log, locate
-from widemargin.spark.parcels import Job
-from widemargin.spark.shipping import task_slots
 from widemargin.tables.layout import require_columns
 
 #: The vocabulary is learnt from this many images.

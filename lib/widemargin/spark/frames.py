@@ -15,9 +15,9 @@ from pyspark.sql.pandas.types import to_arrow_type
 from widemargin.core.dataset import Dataset
 from widemargin.core.errors import InputError
 from widemargin.core.progress import phase
-from widemargin.spark.dataset import cached_dataset, gathered, reduce
+from widemargin.spark.engine.dataset import cached_dataset, gathered, reduce
+from widemargin.spark.engine.shipping import reading_tasks
 from widemargin.spark.memory_frame import Frame, MemoryFrame
-from widemargin.spark.shipping import reading_tasks
 from widemargin.tables.arrays import VECTOR
 from widemargin.tables.census import Census, choose_layout, kind_of, merge_censuses, take_census
 from widemargin.tables.layout import Layout, require_columns

@@ -16,9 +16,9 @@ from pyspark.sql.pandas.types import from_arrow_type
 from widemargin.algorithms.model import Model
 from widemargin.algorithms.outputs import OUTPUTS, output_schema, score_table
 from widemargin.core.errors import InputError
+from widemargin.spark.engine.shipping import ship
 from widemargin.spark.frames import arrow_columns, column, require_same_vocabulary
 from widemargin.spark.memory_frame import Frame, MemoryFrame, on_spark
-from widemargin.spark.shipping import ship
 from widemargin.tables.arrays import whole
 from widemargin.tables.layout import Layout, reasons
 

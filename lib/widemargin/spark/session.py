@@ -15,8 +15,8 @@ from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
 from widemargin.core.errors import WidemarginError
+from widemargin.spark.engine.shipping import is_connect
 from widemargin.spark.settings import is_local, launch_settings, session_settings
-from widemargin.spark.shipping import is_connect
 
 _JAVA_REMEDY = "install Java 17 or later (for example, apt install openjdk-17-jre-headless) or set JAVA_HOME"
 _PACKAGE = Path(__file__).parents[1]

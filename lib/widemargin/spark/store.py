@@ -17,12 +17,12 @@ from widemargin.algorithms.model import Model
 from widemargin.core.encoding import Encoded
 from widemargin.core.errors import FormatError, InputError
 from widemargin.core.progress import phase
-from widemargin.spark.commits import append_once, locked
-from widemargin.spark.delta_table import DeltaTable
-from widemargin.spark.disk_table import DiskTable
+from widemargin.spark.delta.commits import append_once, locked
+from widemargin.spark.delta.disk_table import DiskTable
+from widemargin.spark.delta.table import DeltaTable
+from widemargin.spark.engine.shipping import is_connect
 from widemargin.spark.locations import check_delta_place, locate
 from widemargin.spark.session import session
-from widemargin.spark.shipping import is_connect
 from widemargin.spark.versions import COLUMNS, History, Version
 
 CHUNK_BYTES = 1 << 20

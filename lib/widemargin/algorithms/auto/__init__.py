@@ -94,7 +94,7 @@ def _plan(
     if budget is not None and not POSITIVE.accepts(budget):
         raise InputError(f"the time budget must be a positive number of seconds, not {budget!r}")
     started, params = time.perf_counter(), checked(names[0], settings)
-    rows = fitting.Rows(source, found, count_classes(found, params, None), params.random_state or 0)
+    rows = fitting.Surveyed(source, found, count_classes(found, params, None), params.random_state or 0)
     counts, sample = rows.classes.rows, rows.unscaled_sample(sum(map(len, found.sample)))
     choice = methods.by_form(names, int(counts.sum()), len(counts), layout) if tune else (names[0], "it was asked for")
     trial, chosen = None, {}
@@ -129,7 +129,7 @@ def _plan(
     return Plan(name, chosen, reasons, rungs, int(counts.sum()), found.width, len(counts), dict(found.faults), memory)
 
 
-def _size(rows: fitting.Rows, drawn: int, trial: Found | None) -> methods.Size:
+def _size(rows: fitting.Surveyed, drawn: int, trial: Found | None) -> methods.Size:
     found, counts = rows.found, rows.classes.rows
     total = sum(moments.weight for moments in found.moments.values())
     # The sample has all copies of its rows, so its share of the weight is its share of the distinct rows.

@@ -14,7 +14,7 @@ from scipy import sparse
 from widemargin.core import tiles
 from widemargin.core.jit import jit
 from widemargin.core.kernels import Basis, Kernel
-from widemargin.core.matrices import Matrix, entry_rows, locate
+from widemargin.core.matrices import Matrix, entry_rows, look_up
 
 COMPARISONS = ("intersection", "chi2", "laplacian")
 #: Dense bins are swept this many points at a time, so that they stay in the processor's cache from row to row.
@@ -104,7 +104,7 @@ class HistogramBasis(Basis):
 
     def _fill(self, X: Matrix, norms: np.ndarray, out: np.ndarray) -> None:
         columns, *index = self._by_column
-        position, filled = locate(columns, X.indices)
+        position, filled = look_up(columns, X.indices)
         _overlaps(X.indptr, np.where(filled, position, -1), X.data, *index, self.kernel.name == "chi2", out)
         if self.kernel.name != "intersection":
             _exponentiate(out, self._constants, norms, self.norms)

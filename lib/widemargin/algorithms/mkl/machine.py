@@ -13,7 +13,7 @@ from widemargin.algorithms.mkl.weight_step import Shrinkage
 from widemargin.core.blocks import Block
 from widemargin.core.encoding import stored
 from widemargin.core.kernels import Basis
-from widemargin.core.matrices import Matrix, locate
+from widemargin.core.matrices import Matrix, look_up
 
 
 def problem_classes(count: int) -> range:
@@ -62,7 +62,7 @@ class MKLMachine(Machine):
     def find(self, rows: Rows | Block) -> tuple[np.ndarray, np.ndarray]:
         """Each row's position among those that the machine holds, and whether it is there."""
         order = np.argsort(held := self.rows.identity)
-        position, found = locate(held[order], rows.identity)
+        position, found = look_up(held[order], rows.identity)
         return order[position], found
 
     def coef_of(self, rows: Rows) -> np.ndarray:

@@ -17,7 +17,7 @@ from widemargin.algorithms.tensor.params import TensorParams
 from widemargin.algorithms.tensor.reservoir import Reservoir
 from widemargin.core.blocks import Block, join
 from widemargin.core.encoding import stored
-from widemargin.core.matrices import Matrix, locate
+from widemargin.core.matrices import Matrix, look_up
 from widemargin.core.progress import phase
 
 #: The model keeps at most this many samples for updates, in about this many bytes.
@@ -98,6 +98,6 @@ def _kept_rows(training: Training) -> int:
 def _transported(before: Block, after: np.ndarray, rows: Block) -> np.ndarray:
     """The new features of ``rows``: exact for the kept samples, and otherwise by the affine map that fits those."""
     X = with_ones(rows.X) @ np.linalg.lstsq(with_ones(before.X), after, rcond=1e-6)[0]
-    position, is_kept = locate(before.key, rows.key)
+    position, is_kept = look_up(before.key, rows.key)
     X[is_kept] = after[position[is_kept]]
     return X.astype(np.float32)

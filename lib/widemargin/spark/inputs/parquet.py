@@ -17,8 +17,8 @@ from widemargin.core.errors import InputError
 from widemargin.files.batches import FAULT, FILE, LINE, WRITTEN
 from widemargin.files.columns import Wanted
 from widemargin.files.listing import File
-from widemargin.spark.file_frames import Files
 from widemargin.spark.frames import column
+from widemargin.spark.inputs.file_frames import Files
 from widemargin.spark.memory_frame import Frame, MemoryFrame
 from widemargin.spark.session import session
 from widemargin.tables.arrays import is_vector

@@ -10,7 +10,7 @@ from typing import Any
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
-from widemargin.spark.pickling import dumps
+from widemargin.spark.engine.pickling import dumps
 
 # Smaller state travels in the plan. Classic Spark would broadcast a closure of 1 MiB itself, and never free it.
 # Connect limits a message to 128 MiB, and keeps an artifact until the session ends.

@@ -16,11 +16,11 @@ from widemargin.core.progress import log, phase
 from widemargin.core.survey import SAMPLE_VALUES
 from widemargin.files.options import ReadOptions
 from widemargin.spark import training
-from widemargin.spark.changes import Changes, changes_since, small_appends
 from widemargin.spark.evaluation import evaluate
 from widemargin.spark.frames import collected
+from widemargin.spark.inputs.readers import Source, matched, read, wanted_by
 from widemargin.spark.memory_frame import Frame, MemoryFrame
-from widemargin.spark.readers import Source, matched, read, wanted_by
+from widemargin.spark.nightly.changes import Changes, changes_since, small_appends
 from widemargin.spark.store import Store, find_version
 from widemargin.spark.versions import History, Version
 

@@ -20,8 +20,8 @@ from widemargin.core.dataset import BLOCK_ROWS, BLOCK_VALUES, add
 from widemargin.core.matrices import group_indices, size_in_bytes
 from widemargin.core.progress import log
 from widemargin.core.threads import parallel_map
-from widemargin.spark.parcels import Job, Step, deliver
-from widemargin.spark.shipping import reading_tasks, task_slots
+from widemargin.spark.engine.parcels import Job, Step, deliver
+from widemargin.spark.engine.shipping import reading_tasks, task_slots
 
 S = TypeVar("S")
 T = TypeVar("T")

@@ -19,13 +19,13 @@ from widemargin.core.progress import log, phase
 from widemargin.files.batches import FAULT, FILE, LINE, ORIGIN, WRITTEN
 from widemargin.files.listing import File
 from widemargin.files.options import ReadOptions
-from widemargin.spark.commits import append_once, locked
-from widemargin.spark.delta_table import CHANGE_FEED, DeltaTable, transaction
-from widemargin.spark.file_frames import Files
+from widemargin.spark.delta.commits import append_once, locked
+from widemargin.spark.delta.table import CHANGE_FEED, DeltaTable, transaction
 from widemargin.spark.frames import column
-from widemargin.spark.increments import checked_rows
+from widemargin.spark.inputs.file_frames import Files
+from widemargin.spark.inputs.readers import PROVENANCE, EmptyInput, data_files
 from widemargin.spark.locations import check_delta_place, locate
-from widemargin.spark.readers import PROVENANCE, EmptyInput, data_files
+from widemargin.spark.nightly.increments import checked_rows
 from widemargin.spark.session import session
 
 LOG_SUFFIX = "_ingest_log"

@@ -98,7 +98,7 @@ class DeltaTable:
 
 
 def transaction(writer: str, generation: int) -> dict[str, Any]:
-    """The options of a write that :func:`~widemargin.spark.commits.append_once` can make."""
+    """The options of a write that :func:`~widemargin.spark.delta.commits.append_once` can make."""
     return {"txnAppId": writer, "txnVersion": generation}
 
 

@@ -22,7 +22,7 @@ from widemargin.spark.locations import Location, has_delta_log
 
 @dataclass(frozen=True)
 class DiskTable:
-    """Has the methods of :class:`~widemargin.spark.delta_table.DeltaTable` that a store uses. Writers hold the lock."""
+    """Has the methods of :class:`~widemargin.spark.delta.table.DeltaTable` that a store uses. Writers hold the lock."""
 
     location: Location
     folder: Path

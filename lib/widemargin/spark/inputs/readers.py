@@ -14,18 +14,18 @@ from widemargin.core.errors import InputError
 from widemargin.core.progress import phase
 from widemargin.files import batches
 from widemargin.files.batches import FAULT, FILE, LINE, WRITTEN
-from widemargin.files.census import take_census
+from widemargin.files.census import file_census
 from widemargin.files.columns import Wanted
 from widemargin.files.libsvm import FEATURES
 from widemargin.files.listing import one_format, sniffed_format
 from widemargin.files.options import ReadOptions
 from widemargin.files.plan import make_plan
-from widemargin.spark.delta_table import DeltaTable
-from widemargin.spark.disk_source import Snapshot
-from widemargin.spark.file_frames import Files
+from widemargin.spark.delta.table import DeltaTable
+from widemargin.spark.inputs.file_frames import Files
+from widemargin.spark.inputs.parquet import read_parquet
+from widemargin.spark.inputs.snapshot import Snapshot
 from widemargin.spark.locations import Location, has_delta_log, locate
 from widemargin.spark.memory_frame import Frame, MemoryFrame, with_constant
-from widemargin.spark.parquet import read_parquet
 from widemargin.spark.session import is_asked_for, session
 from widemargin.tables.columns import ArrayColumn, CategoryColumn, NumberColumn, TimeColumn
 from widemargin.tables.layout import Layout
@@ -144,7 +144,7 @@ def read_files(found: Files, wanted: Wanted, options: ReadOptions) -> Source:
     if form == "parquet":
         return Source(read_parquet(files, wanted), files.location, form)
     with phase("checking the files"):
-        censuses = files.each(partial(take_census, form=form, options=options))
+        censuses = files.each(partial(file_census, form=form, options=options))
         plan = make_plan(censuses, form, options, wanted)
     if not plan.kinds:
         raise EmptyInput(f"{files.location} holds no rows")

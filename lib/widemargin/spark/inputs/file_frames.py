@@ -17,12 +17,12 @@ from pyspark.sql import types as T
 from widemargin.core.errors import InputError
 from widemargin.core.threads import parallel_map
 from widemargin.files.listing import File, is_data, list_files
+from widemargin.spark.engine.parcels import Job
+from widemargin.spark.engine.shipping import is_connect, task_slots
 from widemargin.spark.locations import Location
 from widemargin.spark.memory_frame import LOADED_VALUES
-from widemargin.spark.parcels import Job
 from widemargin.spark.session import scratch_folder, session
 from widemargin.spark.settings import is_local
-from widemargin.spark.shipping import is_connect, task_slots
 
 R = TypeVar("R")
 

@@ -15,9 +15,9 @@ from widemargin.files.columns import Wanted
 from widemargin.files.delimited import UNNAMED
 from widemargin.files.libsvm import FEATURES, LABEL
 from widemargin.files.options import ReadOptions
-from widemargin.spark.file_frames import Files
 from widemargin.spark.frames import column, frame_layout
-from widemargin.spark.readers import BASE, kind_of_type, matched, read_files
+from widemargin.spark.inputs.file_frames import Files
+from widemargin.spark.inputs.readers import BASE, kind_of_type, matched, read_files
 from widemargin.spark.scoring import mark_unusable
 from widemargin.tables.census import ID_NAME
 from widemargin.tables.columns import ArrayColumn

@@ -24,8 +24,8 @@ from pyspark.sql import functions as F
 
 from widemargin.core.errors import WidemarginError
 from widemargin.core.threads import one_blas_thread
-from widemargin.spark.pickling import dumps
-from widemargin.spark.shipping import Shipped, ship
+from widemargin.spark.engine.pickling import dumps
+from widemargin.spark.engine.shipping import Shipped, ship
 
 Step = Callable[[Iterator[Any]], Iterable[tuple[int, Any]]]
 

@@ -9,10 +9,10 @@ from pyarrow import dataset
 from pyspark.sql import Row
 from pyspark.sql.types import StructType
 
-from widemargin.spark.disk_table import DiskTable
+from widemargin.spark.delta.disk_table import DiskTable
+from widemargin.spark.inputs.parquet import MOST_FOOTERS, values_in
 from widemargin.spark.locations import Location
 from widemargin.spark.memory_frame import LOADED_VALUES, MemoryFrame
-from widemargin.spark.parquet import MOST_FOOTERS, values_in
 from widemargin.spark.session import is_asked_for
 
 
@@ -37,7 +37,7 @@ class Snapshot:
         return self.opened.version()
 
     def commits(self, limit: int) -> list[Row]:
-        """As :meth:`~widemargin.spark.delta_table.DeltaTable.commits`."""
+        """As :meth:`~widemargin.spark.delta.table.DeltaTable.commits`."""
         fields = ("version", "operation", "operationParameters")
         return [Row(**{name: commit.get(name) for name in fields}) for commit in self.opened.history(limit)]
 

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from widemargin.spark.inputs.parquet import SPARK_SCHEMA
 from widemargin.spark.memory_frame import MemoryFrame
-from widemargin.spark.parquet import SPARK_SCHEMA
 
 #: Text that a spreadsheet would run as a formula. A signed number is not.
 FORMULA = r"^([=@\t\r]|[-+][\d.]*[^\d.])"

@@ -13,13 +13,13 @@ from pyspark.sql import types as T
 
 from widemargin.core.errors import InputError
 from widemargin.files.listing import COMPRESSIONS, is_data, named_format
-from widemargin.spark import disk_files
-from widemargin.spark.commits import locked
-from widemargin.spark.delta_table import ODD_NAME, DeltaTable
-from widemargin.spark.disk_table import DiskTable
+from widemargin.spark.delta.commits import locked
+from widemargin.spark.delta.disk_table import DiskTable
+from widemargin.spark.delta.table import ODD_NAME, DeltaTable
 from widemargin.spark.frames import column
 from widemargin.spark.locations import Location, check_delta_place, has_delta_log, locate
 from widemargin.spark.memory_frame import Frame, MemoryFrame, on_spark
+from widemargin.spark.outputs import disk_files
 
 
 def check_destination(where: str, mode: str, inputs: Iterable[str] = ()) -> None:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pyspark.sql import Row
 from pyspark.sql import functions as F
 
-from widemargin.spark.delta_table import DeltaTable
-from widemargin.spark.disk_source import Snapshot
+from widemargin.spark.delta.table import DeltaTable
+from widemargin.spark.inputs.readers import Source
+from widemargin.spark.inputs.snapshot import Snapshot
 from widemargin.spark.locations import has_delta_log, locate
 from widemargin.spark.memory_frame import Frame
-from widemargin.spark.readers import Source
 from widemargin.spark.session import session
 from widemargin.spark.versions import Version
 

@@ -1,0 +1,1 @@
+"""The Spark engine: cached blocks, and the steps and state that travel to the executors."""

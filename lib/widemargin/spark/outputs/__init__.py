@@ -1,0 +1,1 @@
+"""A command's result as a table or a file."""
