@@ -30,6 +30,7 @@ from benchmarks.generated import INPUTS, as_table
 from benchmarks.harness import WIDEMARGIN, Folder, Row, Split, figure, measure, percent
 from widemargin import spark as on_spark
 from widemargin.algorithms.registry import ESTIMATORS
+from widemargin.spark import memory_frame
 from widemargin.spark.inputs.readers import read
 from widemargin.spark.nightly import lifecycle
 from widemargin.spark.session import session
@@ -87,7 +88,8 @@ def _peer(split: Split, night: Split, folder: Path) -> Row:
 def _frame(X: Any, y: Any) -> DataFrame:
     features = VectorUDT() if sparse.issparse(X) else T.ArrayType(T.FloatType())
     schema = T.StructType().add("features", features).add("label", T.LongType())
-    frame = session("local[2]").createDataFrame(as_table(X, y), schema).repartition(2).cache()
+    session("local[2]")
+    frame = memory_frame.on_spark(memory_frame.MemoryFrame(as_table(X, y), schema)).repartition(2).cache()
     frame.count()
     return frame
 

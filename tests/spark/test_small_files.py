@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from pyspark.ml.linalg import Vectors
 
 from tests.commands import night, refused, run, spark_not_asked_for
+from widemargin.spark import memory_frame
 from widemargin.spark.inputs import file_frames, readers
 from widemargin.spark.memory_frame import MemoryFrame
 from widemargin.spark.store import Store
@@ -138,3 +139,21 @@ def test_a_small_night_needs_no_java_and_gives_the_model_of_spark(spark, tmp_pat
         assert getattr(first, fact) == getattr(second, fact)
     X = np.random.default_rng(0).normal(size=(9, model.layout.width))
     assert model.layout == expected.layout and np.allclose(model.scores(X), expected.scores(X), atol=1e-3)
+
+
+def test_rows_that_would_grow_past_the_limit_go_to_spark(spark, tmp_path, monkeypatch):
+    night(0).to_csv(tmp_path / "a.csv", index=False)
+    night(0)[:0].to_csv(tmp_path / "empty.csv", index=False)
+    model, jobs = {"store": tmp_path / "models", "name": "m"}, spark.sparkContext.statusTracker().getJobIdsForGroup
+    monkeypatch.setattr(memory_frame, "LOADED_VALUES", 10)
+    with spark_not_asked_for():
+        for command, options, is_on_spark in [
+            ("train", {"input": tmp_path / "a.csv", "algorithm": "svc"}, True),
+            ("predict", {"input": tmp_path / "a.csv", "output": tmp_path / "b.csv"}, True),
+            ("predict", {"input": tmp_path / "empty.csv", "output": tmp_path / "c.csv"}, False),
+        ]:
+            before = set(jobs())
+            run(command, **options, **model)
+            assert bool(set(jobs()) - before) == is_on_spark
+    scored, empty = (pd.read_csv(tmp_path / name) for name in ("b.csv", "c.csv"))
+    assert scored["predictedLabel"].equals(scored["label"]) and empty.empty and list(empty) == list(scored)

@@ -17,7 +17,7 @@ from widemargin.core.errors import InputError
 from widemargin.core.progress import phase
 from widemargin.spark.engine.dataset import cached_dataset, gathered, reduce
 from widemargin.spark.engine.shipping import reading_tasks
-from widemargin.spark.memory_frame import Frame, MemoryFrame
+from widemargin.spark.memory_frame import Frame, MemoryFrame, on_spark
 from widemargin.tables.arrays import VECTOR
 from widemargin.tables.census import Census, choose_layout, kind_of, merge_censuses, take_census
 from widemargin.tables.layout import Layout, require_columns
@@ -95,9 +95,9 @@ def frame_dataset(frame: Frame, layout: Layout) -> AbstractContextManager[Datase
     if layout.label is None:
         raise InputError("the model does not know its label column")
     require_same_vocabulary(frame, layout)
-    if isinstance(frame, MemoryFrame):
+    if isinstance(frame, MemoryFrame) and frame.can_grow(layout.plain_width):  # a category becomes many columns
         return nullcontext(layout.source(frame.table))
-    names = layout.training_names
+    frame, names = on_spark(frame), layout.training_names
     return cached_dataset(
         frame.select(arrow_columns(frame, names)), lambda rows: layout.blocks(rows.rename_columns(names))
     )

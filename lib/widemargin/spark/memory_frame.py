@@ -15,6 +15,8 @@ from widemargin.spark.session import scratch_folder, session
 
 #: Up to this many values, 800 MB as doubles, are worked on in memory unless the user asks for Spark.
 LOADED_VALUES = 100_000_000
+#: A row counts as this many more, for its origin, key and weight.
+ROW_VALUES = 10
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,10 @@ class MemoryFrame:
 
     def count(self) -> int:
         return len(self.table)
+
+    def can_grow(self, width: int) -> bool:
+        """Whether this many more values for each row may be held too."""
+        return self.count() * width <= LOADED_VALUES
 
     def drop(self, *names: str) -> "MemoryFrame":
         kept = [at for at, name in enumerate(self.columns) if name not in names]

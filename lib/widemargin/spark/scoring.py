@@ -52,7 +52,7 @@ def score(
     _require_new(frame, [wanted[field.name] for field in fields])
     names = [field.name for field in fields]
     stored_as_other = (model.layout.label_type or "").startswith(("date", "decimal", "timestamp"))
-    if isinstance(frame, MemoryFrame) and not (vectors or stored_as_other):
+    if isinstance(frame, MemoryFrame) and frame.can_grow(2 * len(model.labels)) and not (vectors or stored_as_other):
         for field, values in zip(fields, score_table(model, names, on_invalid, frame.table, unread).columns):
             frame = frame.appended(wanted[field.name], values)
         return frame

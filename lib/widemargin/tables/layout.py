@@ -47,6 +47,11 @@ class Layout:
         return sum(column.width for column in self.columns)
 
     @property
+    def plain_width(self) -> int:
+        """Without the arrays and Vectors."""
+        return sum(column.width for column in self.columns if not isinstance(column, ArrayColumn))
+
+    @property
     def views(self) -> dict[str, range]:
         ends = accumulate(column.width for column in self.columns)
         return {column.name: range(end - column.width, end) for column, end in zip(self.columns, ends)}
@@ -104,9 +109,8 @@ class Layout:
 
     def pieces(self, table: pa.Table) -> list[pa.Table]:
         """The table in slices whose numeric rows are of bounded size."""
-        plain = sum(column.width for column in self.columns if not isinstance(column, ArrayColumn))
         # A sparse Vector holds far fewer values than its width, and no more than its bytes.
-        values = min(self.width, plain + table.nbytes // max(1, len(table)))
+        values = min(self.width, self.plain_width + table.nbytes // max(1, len(table)))
         most = min(BLOCK_ROWS, BLOCK_VALUES // max(1, values))
         return [table.slice(rows.start, rows.stop - rows.start) for rows in slices(len(table), most)]
 

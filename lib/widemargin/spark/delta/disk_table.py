@@ -2,10 +2,11 @@
 
 import json
 import os
+import tempfile
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from importlib.metadata import distributions
 from pathlib import Path
@@ -39,9 +40,10 @@ class DiskTable:
             protocol = table.open().protocol() if has_delta_log(table.folder) else None
         except (DeltaError, OSError):
             return None
-        is_plain = protocol is None or (
-            protocol.min_writer_version <= 2 if to_write else protocol.min_reader_version == 1
-        )
+        if to_write:
+            is_plain = (protocol is None or protocol.min_writer_version <= 2) and _has_hard_links(table.folder)
+        else:
+            is_plain = protocol is None or protocol.min_reader_version == 1
         return table if is_plain else None
 
     def columns(self) -> list[str] | None:
@@ -117,3 +119,15 @@ class DiskTable:
 def _is_installed() -> bool:
     """A platform may bring an older release, and 1.2 drops a commit's transaction, so that two runs could both win."""
     return any(tuple(map(int, found.version.split(".")[:2])) >= (1, 8) for found in distributions(name="deltalake"))
+
+
+def _has_hard_links(folder: Path) -> bool:
+    """delta-rs commits by making one, which many network and FUSE mounts refuse."""
+    parent = next(place for place in (folder / "_delta_log", *folder.parents) if place.exists())
+    with suppress(OSError), tempfile.TemporaryDirectory(prefix=".widemargin-", dir=parent) as scratch:
+        Path(scratch, "a").touch()
+        try:
+            os.link(f"{scratch}/a", f"{scratch}/b")
+        except OSError:
+            return False
+    return True  # also where nothing can be written, which leaves reading

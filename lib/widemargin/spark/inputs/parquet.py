@@ -19,7 +19,7 @@ from widemargin.files.columns import Wanted
 from widemargin.files.listing import File
 from widemargin.spark.frames import column
 from widemargin.spark.inputs.file_frames import Files
-from widemargin.spark.memory_frame import Frame, MemoryFrame
+from widemargin.spark.memory_frame import ROW_VALUES, Frame, MemoryFrame
 from widemargin.spark.session import session
 from widemargin.tables.arrays import is_vector
 from widemargin.tables.census import kind_of
@@ -78,7 +78,8 @@ def read_parquet(files: Files, wanted: Wanted) -> Frame:
 def values_in(footer: pq.FileMetaData) -> int:
     """About how many doubles would take the space of a file's rows."""
     chunks = [footer.row_group(at).column(j) for at in range(footer.num_row_groups) for j in range(footer.num_columns)]
-    return sum(max(chunk.num_values, chunk.total_uncompressed_size // 8) for chunk in chunks)
+    values = sum(max(chunk.num_values, chunk.total_uncompressed_size // 8) for chunk in chunks)
+    return values + ROW_VALUES * footer.num_rows
 
 
 def _footer(file: File) -> tuple[pa.Schema, int]:

@@ -25,7 +25,7 @@ from widemargin.spark.inputs.file_frames import Files
 from widemargin.spark.inputs.parquet import read_parquet
 from widemargin.spark.inputs.snapshot import Snapshot
 from widemargin.spark.locations import Location, has_delta_log, locate
-from widemargin.spark.memory_frame import Frame, MemoryFrame, with_constant
+from widemargin.spark.memory_frame import ROW_VALUES, Frame, MemoryFrame, with_constant
 from widemargin.spark.session import is_asked_for, session
 from widemargin.tables.columns import ArrayColumn, CategoryColumn, NumberColumn, TimeColumn
 from widemargin.tables.layout import Layout
@@ -153,7 +153,7 @@ def read_files(found: Files, wanted: Wanted, options: ReadOptions) -> Source:
         vectors = T.StructField(FEATURES, VectorUDT(), metadata={BASE: plan.base, "shape": [plan.width]})
         schema = T.StructType([vectors if field.name == FEATURES else field for field in schema])
     rows = partial(batches.batches, plan=plan)
-    if files.can_load(sum(census.values for census in censuses)):
+    if files.can_load(sum(census.values + ROW_VALUES * census.rows for census in censuses)):
         return Source(MemoryFrame(files.loaded(rows, batches.schema(plan)), schema), files.location, form)
     return Source(files.frame(rows, schema), files.location, form)
 

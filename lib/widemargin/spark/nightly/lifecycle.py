@@ -151,12 +151,13 @@ def _fitting_driver(model: Model, rows: int) -> int:
 
 
 def _with_fit(record: Version, model: Model, frame: Frame) -> Version:
-    share = min(1.0, _fitting_driver(model, _TRAINING_SAMPLE) / model.rows)
+    rows = _fitting_driver(model, _TRAINING_SAMPLE)
+    share = min(1.0, rows / model.rows)
     with phase("scoring a sample"):
         if isinstance(frame, MemoryFrame):
             sample = replace(frame, table=frame.table.filter(np.random.default_rng(0).random(frame.count()) < share))
-        else:
-            sample = collected(frame.sample(share, seed=0), model.layout.training_names)
+        else:  # the frame may have many more rows than the model learnt, such as those of zero weight
+            sample = collected(frame.sample(share, seed=0).limit(2 * rows), model.layout.training_names)
         found = evaluate(model, sample, "skip")
     confusion = record.confusion or found.confusion() | {"rows": "training"}
     return replace(record, training_accuracy=found.accuracy, confusion=confusion)

@@ -55,10 +55,8 @@ def write(frame: Frame, where: str, mode: str = "error") -> Location:
             _write_delta(frame, location, mode)
         return location
     name = location.text.lower().removesuffix(".gz")
-    packed, separator = (
-        name != location.text.lower() and form != "parquet",
-        "\t" if name.endswith((".tsv", ".tab")) else ",",
-    )
+    packed = name != location.text.lower() and form != "parquet"
+    separator = "\t" if name.endswith((".tsv", ".tab")) else ","
     if (path := location.local) is None:
         _writer(on_spark(frame), form, separator, packed).mode(mode).save(location.uri)
         return location
