@@ -17,7 +17,6 @@ def spark(tmp_path_factory):
     settings = {
         "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
         "spark.sql.session.timeZone": "UTC",
-        "spark.driver.memory": "2g",
         "spark.connect.grpc.binding.address": "127.0.0.1",
         "spark.connect.grpc.binding.port": "0",
         # Jobs this short are over before the optimising compiler repays its work.

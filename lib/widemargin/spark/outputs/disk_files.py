@@ -28,6 +28,10 @@ def write_parquet(frame: MemoryFrame, folder: Path) -> None:
 def write_text(table: pa.Table, path: Path, form: str, separator: str, packed: bool) -> None:
     import duckdb
 
+    in_utc = [
+        field.with_type(pa.timestamp("us")) if pa.types.is_timestamp(field.type) else field for field in table.schema
+    ]
+    table = table.cast(pa.schema(in_utc))
     with duckdb.connect() as database:
 
         def cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -42,7 +46,6 @@ def write_text(table: pa.Table, path: Path, form: str, separator: str, packed: b
             table = pa.table(list(map(cells, table.columns)), list(map(heading, table.column_names)))
             options = f"FORMAT csv, HEADER, DELIMITER '{separator}'"
         database.register("scored", table)
-        database.execute("SET TimeZone = 'UTC'")
         database.execute(
             f"COPY scored TO ? ({options}, {_TIMES}, COMPRESSION {'gzip' if packed else 'none'})", [str(path)]
         )
