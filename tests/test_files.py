@@ -221,3 +221,9 @@ def test_mangled_text_is_read_or_refused(read, name, text, rounds):
         except InputError:
             outcomes.add("refused")
     assert outcomes == {"read", "refused"}
+
+
+def test_serial_dates_are_numbers_with_a_warning(read, caplog):
+    table = read(b"order_date,days,label\n45322,45322,a\n45323,3,b\n", "a.csv", Wanted())
+    assert table["order_date"].to_pylist() == [45322, 45323]
+    assert caplog.text.count("serial dates") == 1 and "order_date" in caplog.text

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from widemargin.core.errors import InputError
 from widemargin.core.progress import log
 from widemargin.files.cells import KINDS, Look, allowed
-from widemargin.files.census import FileCensus
+from widemargin.files.census import FileCensus, Looks
 from widemargin.files.columns import Wanted
 from widemargin.files.delimited import UNNAMED, Dialect
 from widemargin.files.options import ReadOptions
@@ -100,6 +100,8 @@ def _check_cells(
     for found, tally in census.columns.items():
         name = spelling[found]
         kind = kinds.get(name, "text")
+        if kind in ("whole", "number") and name not in wanted.kinds and _has_serial_dates(name, tally):
+            log.warning("the column %s looks like a spreadsheet's serial dates, and is read as numbers", name)
         if not (wrong := set(tally.counts) - allowed(kind)):
             continue
         # Leaving out the rows in another notation would bias the rest: an option reads them.
@@ -111,6 +113,13 @@ def _check_cells(
             otherwise = "" if name in wanted.kinds else f", or keep the column as text with --read text={found}"
             problem = f"{census.path}, line {line}: {shown(cell)} in column {found!r} is not {NOUNS[kind]}{more}"
             raise InputError(f"{problem}: {_remedy(kind, cell.strip(), options)}{otherwise}")
+
+
+def _has_serial_dates(name: str, tally: Looks) -> bool:
+    """Days since 1900, for the years 1954 to 2064, under a name that speaks of a date."""
+    cells = [cell for look, (_, cell) in tally.first.items() if look in (Look.WHOLE, Look.FRACTION)]
+    is_named = re.search(r"(?i:date|(^|[\W_])day$)", name)
+    return bool(is_named and cells and all(re.fullmatch(r"[2-5]\d{4}([.,]\d+)?", cell) for cell in cells))
 
 
 def _remedy(kind: str, cell: str, options: ReadOptions) -> str:
