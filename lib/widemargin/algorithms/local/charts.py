@@ -52,9 +52,8 @@ class Chart:
             return own
         assert self.origin is not None
         rows = np.zeros((len(own), len(self.origin) if self.columns is None else len(self.columns) + 1), np.float32)
-        rows[:, narrower.columns if self.columns is None else np.searchsorted(self.columns, narrower.columns)] = own[
-            :, :-1
-        ]
+        places = narrower.columns if self.columns is None else np.searchsorted(self.columns, narrower.columns)
+        rows[:, places] = own[:, :-1]
         return rows
 
 

@@ -18,10 +18,8 @@ def set_aside(frame: Frame) -> tuple[Frame, dict[str, int]]:
     readable: Frame
     if isinstance(frame, MemoryFrame):
         counts = Counter(frame.table[FAULT].drop_null().to_pylist())
-        causes, total = (
-            dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:_MOST_CAUSES]),
-            counts.total(),
-        )
+        causes = dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:_MOST_CAUSES])
+        total = counts.total()
         readable = replace(frame, table=frame.table.filter(frame.table[FAULT].is_null()))
     else:
         faulty, readable = frame.where(frame[FAULT].isNotNull()), frame.where(frame[FAULT].isNull())

@@ -62,12 +62,12 @@ class Files:
         return [spark_pattern(Location(file.path).uri) for file in self.files]
 
     @property
-    def suits_driver(self) -> bool:
+    def _suits_driver(self) -> bool:
         return self.location.is_plain_path and sum(file.size for file in self.files) <= _DRIVER_BYTES
 
     def each(self, function: Callable[[File], R]) -> list[R]:
         """A small result for each file, in order."""
-        if self.suits_driver or not self.files:
+        if self._suits_driver or not self.files:
             return parallel_map(function, self.files)
         with Job() as job:
             listed, opened = self._listed()
